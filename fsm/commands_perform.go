@@ -1,0 +1,140 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// RequestSwitchover hands the primary's role to the given standby, or to the best one if to is empty.
+func RequestSwitchover(f Formation, heard Observations, now time.Time, to NodeName) ([]Event, error) {
+	d := newDecider(f, heard, now)
+	if err := cmp.Or(d.ready(), d.undisturbed("switch over")); err != nil {
+		return nil, err
+	}
+	fit := d.fitTargets()
+	if to == "" && len(fit) == 0 {
+		return nil, d.noFitTarget()
+	}
+	if to == "" {
+		to = fit[0].Name
+	}
+	target, err := d.named(to)
+	if err != nil {
+		return nil, err
+	}
+	if target.Name == d.Reign.Primary {
+		return nil, refuse(NotNow, "cannot switch over to %s: it is the primary already\n  name a standby, or leave out --to", target.Name)
+	}
+	if obstacle := d.switchoverObstacle(target); obstacle != "" {
+		ways := "\n  wait for it:        " + d.ctl("wait")
+		if len(fit) > 0 {
+			ways += "\n  or choose another:  " + d.ctl("perform switchover --to "+string(fit[0].Name))
+		}
+		return nil, refuse(NotNow, "cannot switch over to %s: %s%s", target.Name, obstacle, ways)
+	}
+	d.emit(switchoverRequested{From: d.Reign.Primary, To: target.Name})
+	return d.outcome()
+}
+
+func (v *view) undisturbed(verb string) error {
+	if v.serving() == nil || v.Switchover != nil {
+		return refuse(NotNow, "cannot %s now: %s\n  wait for it: %s", verb, v.whyNoPrimary(), v.ctl("wait"))
+	}
+	return nil
+}
+
+// fitTargets lists the standbys that could take over, the best first.
+func (v *view) fitTargets() (fit []*Node) {
+	for _, name := range v.standbys(func(n *Node) bool { return v.switchoverObstacle(n) == "" }) {
+		fit = append(fit, v.node(name))
+	}
+	slices.SortStableFunc(fit, func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(b.CandidatePriority, a.CandidatePriority), cmp.Compare(v.lag(a), v.lag(b)))
+	})
+	return fit
+}
+
+func (v *view) noFitTarget() error {
+	var obstacles []string
+	for _, name := range v.standbys(anyNode) {
+		obstacles = append(obstacles, v.switchoverObstacle(v.node(name)))
+	}
+	if len(obstacles) == 0 {
+		return refuse(NotNow, "cannot switch over: %s has no standby\n  start a keeper on another host, and then: %s", v.Reign.Primary, v.ctl("wait --nodes 2"))
+	}
+	return refuse(NotNow, "cannot switch over, for no standby is fit: %s\n  see their state: %s\n  wait for them:   %s",
+		strings.Join(slices.Compact(obstacles), "; "), v.ctl("show state"), v.ctl("wait"))
+}
+
+// RequestFailover replaces the primary at once, with no checkpoint, drain or
+// clean shutdown. Unless allowDataLoss is set it refuses if a commit could be
+// lost. If one could, risk says what the operator is accepting.
+func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLoss bool) (events []Event, risk string, err error) {
+	d := newDecider(f, heard, now)
+	if err := d.ready(); err != nil {
+		return nil, "", err
+	}
+	primary := d.node(d.Reign.Primary)
+	if !d.founded() || d.Switchover != nil {
+		return nil, "", d.undisturbed("fail over")
+	}
+	if len(d.standbys(func(n *Node) bool { return n.mayLead() && d.standing(n) })) == 0 && (d.Election == nil || !d.standing(primary)) {
+		return nil, "", refuse(NotNow, "cannot fail over: no standby that may lead is up\n  see their state: %s", d.ctl("show state"))
+	}
+	obstacle := d.failoverObstacle(primary)
+	if obstacle != "" && !allowDataLoss {
+		return nil, "", refuse(NotNow, "cannot fail over safely: %s\n  bring back what is missing, or accept the loss: %s", obstacle, d.forceCommand())
+	}
+	if obstacle != "" {
+		risk = d.risk(primary, obstacle)
+	}
+	if d.Election == nil {
+		d.depose(primaryLost{Node: primary.Name, Cause: causeOperator})
+	}
+	if risk != "" && !d.Election.Forced {
+		d.emit(dataLossAllowed{Risk: risk})
+	}
+	events, err = d.outcome()
+	return events, risk, err
+}
+
+func (f *Formation) forceCommand() string { return f.ctl("perform failover --allow-data-loss") }
+
+// failoverObstacle counts on a primary that is alive to stop, and to take part in the election.
+func (v *view) failoverObstacle(primary *Node) string {
+	if v.Election != nil {
+		return v.electionObstacle()
+	}
+	if _, serving := v.primaryReport(); !serving {
+		return v.obstacle()
+	}
+	candidates := v.standbys(func(n *Node) bool { return n.mayLead() && v.standing(n) })
+	return v.missingFollowers(candidates, v.names(func(n *Node) bool { return v.couldFollow(n) || n == primary && n.mayAcknowledge() }))
+}
+
+func (v *view) electionObstacle() string {
+	if v.Election.Round != nil {
+		return ""
+	}
+	_, obstacle := v.choice()
+	return obstacle
+}
+
+func (v *view) risk(primary *Node, obstacle string) string {
+	present := v.names(v.standing)
+	kept, lastSeen := v.furthest(present), v.furthest(v.names(anyNode))
+	risk := fmt.Sprintf("%s. Any commit past %s may be lost", obstacle, kept)
+	if missing := kept.LSN.Behind(lastSeen.LSN); missing > 0 {
+		risk += fmt.Sprintf(", and at least %s of WAL is known to lie past it", missing)
+	}
+	if absent := v.names(func(n *Node) bool { return !v.alive(n) }); len(absent) > 0 {
+		risk += fmt.Sprintf(". This rests on your word that what is missing (%s) is down", absent)
+	}
+	if v.Election == nil && v.lease().Need == 0 && !v.alive(primary) {
+		risk += fmt.Sprintf(": if %s is only cut off, it will not stop by itself", primary.Name)
+	}
+	return risk + ". Until enough standbys are back, the new primary acknowledges commits with those that it has."
+}

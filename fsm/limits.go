@@ -1,0 +1,31 @@
+package fsm
+
+import "time"
+
+const (
+	// MaxNodes is the most nodes that one formation may have.
+	MaxNodes = 32
+	// MaxPriority is the highest candidate priority.
+	MaxPriority = 100
+	// Heartbeat is how often a keeper reports when nothing changes.
+	Heartbeat = 100 * time.Millisecond
+)
+
+const (
+	maxAdmitted = 1024 // hosts in pg_hba.conf; past it, the one admitted first makes room
+	maxDropped  = 256  // dropped keepers that are still told so when they come back
+
+	caughtUpLag      Bytes = 16 << 20  // a standby this close joins the quorum
+	maxSwitchoverLag Bytes = 256 << 20 // writes would pause while a target replays more than this
+
+	checkpointDeadline = 5 * time.Minute  // for the checkpoint before a switchover, while writes go on
+	shutdownDeadline   = 2 * time.Second  // for a clean shutdown; after it the standbys leave anyway
+	roundDeadline      = 30 * time.Second // for one candidate to get ready, and again to be promoted
+
+	// leaseMargin covers a reply that was slow to reach the old primary, and clocks that run at different rates.
+	leaseMargin = 500 * time.Millisecond
+
+	freeFailovers = 3 // in a row, before the back-off starts
+	maxBackoff    = 30 * time.Second
+	stableReign   = 5 * time.Minute // a reign this long ends a streak of failovers
+)
