@@ -85,6 +85,7 @@ func TestFileMeansTheSameHoweverItIsSpelled(t *testing.T) {
 		"CR":                    respell("\n", "\r"),
 		"BOM":                   "\ufeff" + sample,
 		"UTF-16":                asUTF16(sample),
+		"no-break spaces":       respell(" = ", "\u00a0=\u00a0"),
 		"upper case":            respell("hold-timeout", "HOLD_TIMEOUT", "90s", "90S", "trust", "Trust", "mon1", "MON1"),
 		"unit apart":            respell("90s", "1.5 Minutes"),
 		"list as a string":      respell(`["mon1", "[::1]:7401"]`, `" mon1:7400, [::1]:7401, mon1,"`),

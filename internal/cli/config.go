@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,8 +59,12 @@ func readText(path string) (string, error) {
 	if len(data) > maxConfigSize {
 		return "", fmt.Errorf("%s is over %d kB: is it the right file?", path, maxConfigSize>>10)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	return beforeValue.ReplaceAllStringFunc(text, func(key string) string { return strings.ReplaceAll(key, "\u00a0", " ") }), nil
 }
+
+// beforeValue is where text pasted from a web page has no-break spaces that mean nothing.
+var beforeValue = regexp.MustCompile(`(?m)^[^"'\n]*`)
 
 // parseConfig uses go-toml's parser and not its decoder, which forgets the lines.
 func parseConfig(text string) (entries []entry, err error) {
