@@ -180,7 +180,7 @@ func (v *view) roundTrouble() (why string, blamed NodeSet) {
 	fetching := candidate.Assigned == FastForward
 	present := round.Sync.Members.where(func(name NodeName) bool { return !v.silent(v.node(name)) })
 	switch {
-	case v.silent(candidate) || !fetching && v.report(candidate).NeedsRebuild:
+	case v.silent(candidate) || !fetching && v.alive(candidate) && !v.standing(candidate):
 		return "it has failed", NodeSet{candidate.Name}
 	case fetching && v.silent(source):
 		return fmt.Sprintf("%s, which has the WAL that it lacks, is silent", source.Name), NodeSet{source.Name}
