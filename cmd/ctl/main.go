@@ -2,8 +2,6 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"github.com/pgbaton/pgbaton/internal/cli"
@@ -17,17 +15,27 @@ func main() { cli.Main(rootCommand()) }
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "ctl", Short: "Show and steer pgbaton's formations"}
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
+	t := newTarget(root.PersistentFlags())
+	root.AddCommand(
+		group("show", "Show formations, their history, and the monitors and routers",
+			showStateCommand(t), showURICommand(t), showEventsCommand(t), showSettingsCommand(t), showMonitorsCommand(t), showRoutersCommand(t)),
+		group("perform", "Change the primary", switchoverCommand(t), failoverCommand(t)),
+		waitCommand(t),
+		group("set", "Change a setting", setFormationCommand(t), setNodeCommand(t)),
+		group("drop", "Remove a node or a monitor for good", dropNodeCommand(t), dropMonitorCommand(t)),
+		group("enable", "Take a standby out of service", enableMaintenanceCommand(t)),
+		group("disable", "Bring a standby back into service", disableMaintenanceCommand(t)),
+		group("backup", "Save the monitors' state", backupCommand(t)),
+		group("recover", "Resume decisions after a monitor's log was lost or restored", recoverCommand(t)),
+	)
 	for _, command := range labCommands {
 		root.AddCommand(command())
 	}
 	return root
 }
 
-func wantsJSON(cmd *cobra.Command) bool { return cmd.Flag("json").Value.String() == "true" }
-
-func printJSON[T any](cmd *cobra.Command, result T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+func group(verb, summary string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{Use: verb, Short: summary}
+	parent.AddCommand(commands...)
+	return parent
 }

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/pgbaton/pgbaton/internal/client"
+)
+
+func showMonitorsCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{Use: "monitors", Short: "Show the monitors, and which of them leads"}
+	return t.onMonitors(cmd, func(monitors *client.Client) error {
+		members, err := monitors.Members(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return printList(cmd, members, []string{"Address", "Leader", "Voter", "Answering"}, func(m client.Member) []string {
+			answering := "unknown"
+			if m.Answering != nil {
+				answering = yesOrNo(*m.Answering)
+			}
+			return []string{m.Address, yesOrNo(m.Leader), yesOrNo(m.Voter), answering}
+		})
+	})
+}
