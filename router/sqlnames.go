@@ -1,0 +1,128 @@
+package router
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// settingPattern finds the names of custom settings in text that is not
+// tokenized, such as a function's body. Go and PostgreSQL read it alike.
+const settingPattern = `set(?:_config\s*\(\s*'+|\s+(?:session\s+)?"?)(\w+(?:\.\w+)+)`
+
+var (
+	settingInText = regexp.MustCompile(`(?i)` + settingPattern)
+	// customName leaves out what no server accepts, or an audit could not list.
+	customName = regexp.MustCompile(`^[\w$.[:^ascii:]]{1,1000}$`)
+)
+
+// maxLookAhead bounds the search for the end of a call's arguments.
+const maxLookAhead = 4096
+
+func settingNamesIn(text []byte) (names []string) {
+	if !bytes.Contains(bytes.ToLower(text), []byte("set")) {
+		return nil
+	}
+	for _, match := range settingInText.FindAllSubmatch(text, -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
+}
+
+func (s *scanner) namesInStrings(ahead lexer) {
+	for t := ahead.next(); !t.endsStatement(); t = ahead.next() {
+		if t.kind == tokenString {
+			s.names = append(s.names, settingNamesIn(t.text)...)
+		}
+	}
+}
+
+// set reads what follows SET.
+func (s *scanner) set(ahead lexer) effect {
+	t, after := ahead.next(), ahead.next()
+	switch {
+	case after.isSymbol('.'):
+	case t.is("local", "transaction", "constraints"):
+		return 0
+	case t.is("session"):
+		t, after = after, ahead.next()
+	}
+	var name strings.Builder
+	name.Write(t.text)
+	for ; after.isSymbol('.'); after = ahead.next() {
+		name.WriteByte('.')
+		name.Write(ahead.next().text)
+	}
+	s.names = append(s.names, name.String())
+	return changesSession
+}
+
+// setConfig reads the arguments of a call of set_config.
+func (s *scanner) setConfig() effect {
+	ahead := s.lexer
+	ahead.rest = ahead.rest[:min(len(ahead.rest), maxLookAhead)]
+	if endsInTrue(ahead) {
+		return 0 // The setting ends with the transaction.
+	}
+	name, after := ahead.next(), ahead.next()
+	if after.isSymbol(':') && ahead.next().isSymbol(':') && ahead.next().isName() {
+		after = ahead.next()
+	}
+	number, _ := strconv.Atoi(string(name.text))
+	switch {
+	case !after.isSymbol(','):
+		return callsSetter | computesName
+	case name.kind == tokenString:
+		s.names = append(s.names, string(name.text))
+	case name.kind == tokenParameter && 1 <= number && number <= 64:
+		s.nameParameters |= 1 << (number - 1)
+	default:
+		return callsSetter | computesName
+	}
+	return callsSetter
+}
+
+// endsInTrue reports whether the last argument of a call is the constant true.
+func endsInTrue(arguments lexer) bool {
+	var beforeLast, last token
+	for t, depth := arguments.next(), 0; t.kind != tokenEnd; t = arguments.next() {
+		switch {
+		case t.isSymbol('('):
+			depth++
+		case t.isSymbol(')') && depth == 0:
+			return beforeLast.isSymbol(',') && (last.is("true") || last.kind == tokenString && (last.spells("t") || last.spells("true")))
+		case t.isSymbol(')'):
+			depth--
+		}
+		beforeLast, last = last, t
+	}
+	return false
+}
+
+// findPrepare returns the one PREPARE of name in source, or "" if there is not
+// exactly one. The server keeps the whole query string, whose other statements
+// must not run again.
+func findPrepare(source []byte, name string, backslashEscapes bool) (found string) {
+	for l := (lexer{rest: source, backslashEscapes: backslashEscapes}); len(l.rest) > 0; {
+		start, ahead := l.rest, l
+		for !l.next().endsStatement() {
+		}
+		if !ahead.next().is("prepare") || identifier(ahead.next()) != name {
+			continue
+		}
+		if found != "" {
+			return ""
+		}
+		found = string(start[:len(start)-len(l.rest)])
+	}
+	return found
+}
+
+func identifier(t token) string {
+	name := foldASCII(string(t.text))
+	if t.kind == tokenQuoted {
+		name = strings.ReplaceAll(string(t.text), `""`, `"`)
+	}
+	return name[:min(len(name), maxNameSize)]
+}
