@@ -105,18 +105,30 @@ func (v *view) choice() (candidateChosen, string) {
 		}
 		required = Position{}
 	}
-	// Best of all is to do without the nodes that were passed over, and without rebuilding anyone.
+	round, obstacle := v.bestRound(cast, required)
+	return candidateChosen{round, cast, required}, obstacle
+}
+
+// bestRound would rather do without the nodes that were passed over, and without rebuilding anyone.
+func (v *view) bestRound(cast ballots, required Position) (Round, string) {
 	untried := cast.where(func(b ballot) bool { return !v.Election.Passed.Has(b.Node) })
 	if len(untried) > 0 && required.Known() && untried.furthest().End.Reaches(required) {
-		if round, ok := v.nominate(untried, cast); ok && len(round.Sync.Members) >= v.leastK() {
-			return candidateChosen{round, cast, required}, ""
+		for _, round := range v.nominate(untried, cast) {
+			if len(round.Sync.Members) >= v.leastK() {
+				return round, ""
+			}
 		}
 	}
-	round, ok := v.nominate(cast, cast)
-	if !ok {
-		return candidateChosen{}, fmt.Sprintf("none of %s may lead: each has candidate-priority 0 or is out of service", cast.nodes())
+	rounds := v.nominate(cast, cast)
+	if len(rounds) == 0 {
+		return Round{}, fmt.Sprintf("none of %s may lead: each has candidate-priority 0 or is out of service", cast.nodes())
 	}
-	return candidateChosen{round, cast, required}, v.followerObstacle(round)
+	for _, round := range rounds {
+		if v.followerObstacle(round) == "" {
+			return round, ""
+		}
+	}
+	return Round{}, v.followerObstacle(rounds[0])
 }
 
 // lossObstacle says why commits that may be missing cannot be given up. It is empty if they can.
@@ -142,30 +154,29 @@ func (v *view) followerObstacle(round Round) string {
 	return v.missingFollowers(NodeSet{round.Candidate}, round.Sync.Members.with(rebuildable...).with(round.Candidate))
 }
 
-// nominate picks the best candidate of the pool, to be brought up to the pool's furthest position.
-func (v *view) nominate(pool, cast ballots) (Round, bool) {
-	eligible := pool.where(func(b ballot) bool { return v.node(b.Node).mayLead() })
-	if len(eligible) == 0 {
-		// A primary with priority 0 may still carry on after a restart.
-		eligible = pool.where(func(b ballot) bool { return b.Node == v.Reign.Primary })
+// nominate gives a round for each candidate of the pool, the best first. The
+// old primary may carry on even if its priority is 0.
+func (v *view) nominate(pool, cast ballots) (rounds []Round) {
+	eligible := pool.where(func(b ballot) bool { return v.node(b.Node).mayLead() || b.Node == v.Reign.Primary })
+	slices.SortStableFunc(eligible, func(a, b ballot) int { return v.compareCandidates(b, a) })
+	for _, candidate := range eligible {
+		source := pool.furthest()
+		if candidate.End == source.End {
+			source = candidate
+		}
+		followers := cast.where(func(b ballot) bool {
+			return b.Node != candidate.Node && v.node(b.Node).mayAcknowledge() && source.End.Reaches(b.End)
+		})
+		sync := v.syncWith(followers.nodes(), v.leastFollowers())
+		rounds = append(rounds, Round{Candidate: candidate.Node, Source: source.Node, Target: source.End, Sync: sync})
 	}
-	if len(eligible) == 0 {
-		return Round{}, false
-	}
-	candidate, source := slices.MaxFunc(eligible, v.compareCandidates), pool.furthest()
-	if candidate.End == source.End {
-		source = candidate
-	}
-	followers := cast.where(func(b ballot) bool {
-		return b.Node != candidate.Node && v.node(b.Node).mayAcknowledge() && source.End.Reaches(b.End)
-	})
-	sync := v.syncWith(followers.nodes(), v.leastFollowers())
-	return Round{Candidate: candidate.Node, Source: source.Node, Target: source.End, Sync: sync}, true
+	return rounds
 }
 
 func (v *view) compareCandidates(a, b ballot) int {
 	e := v.Election
 	return cmp.Or(
+		prefer(a.Priority > 0, b.Priority > 0),
 		prefer(!e.Passed.Has(a.Node), !e.Passed.Has(b.Node)),
 		prefer(a.Node == e.Preferred, b.Node == e.Preferred),
 		cmp.Compare(a.Priority, b.Priority),
