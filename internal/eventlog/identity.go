@@ -1,0 +1,89 @@
+package eventlog
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// MemberID names a data directory, not an address: a monitor that loses its directory is a new member.
+type MemberID string
+
+// GroupID names a group of monitors that share one log. A restore founds a new group.
+type GroupID string
+
+const (
+	identityFile   = "monitor.json"
+	memberIDLength = 16
+)
+
+// identity is kept apart from the log, so that the loss of either is noticed.
+type identity struct {
+	Format int      `json:"format"`
+	Member MemberID `json:"member"`
+	// Group is empty until the monitor has founded or joined one.
+	Group GroupID `json:"group,omitempty"`
+}
+
+func newID() string { return rand.Text()[:memberIDLength] }
+
+func newIdentity() identity { return identity{Format: format, Member: MemberID(newID())} }
+
+func readIdentity(dir string) (id identity, found bool, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, identityFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return id, false, nil
+	} else if err != nil {
+		return id, false, err
+	}
+	if err := json.Unmarshal(data, &id); err != nil {
+		return id, false, fmt.Errorf("%s: %w", identityFile, err)
+	}
+	if err := checkFormat(identityFile, id.Format); err != nil {
+		return id, false, err
+	}
+	if len(id.Member) != memberIDLength {
+		return id, false, fmt.Errorf("%s names no member", identityFile)
+	}
+	return id, true, nil
+}
+
+func (id identity) write(dir string) error {
+	data, err := json.Marshal(id)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, identityFile)
+	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := syncPath(path + ".new"); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return syncPath(dir)
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+func prepareDir(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, "PG_VERSION")); err == nil {
+		return fmt.Errorf("%s is a PostgreSQL data directory\n  give the monitor a --data-dir of its own", dir)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return diskError(dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package eventlog
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// Leading reports whether this member believes that it leads. Verify makes sure.
+func (l *Log) Leading() bool {
+	node := l.node.Load()
+	return node != nil && node.State() == raft.Leader && l.Err() == nil
+}
+
+// Lead calls reign each time that this member becomes the leader, once it has
+// applied all that earlier leaders committed. The reign's context ends with the
+// leadership, and no two reigns overlap. Lead returns when ctx ends or the log fails.
+func (l *Log) Lead(ctx context.Context, reign func(context.Context)) {
+	abdicate := func() {}
+	defer func() { abdicate() }()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.Done():
+			return
+		case leading := <-l.node.Load().LeaderCh():
+			abdicate()
+			if leading {
+				abdicate = l.enthrone(ctx, reign)
+			}
+		}
+	}
+}
+
+func (l *Log) enthrone(ctx context.Context, reign func(context.Context)) (abdicate func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for l.await(ctx, barrier) != nil { // A transfer of leadership that fails refuses it for a while.
+			if !pause(ctx, resendPause) {
+				return
+			}
+		}
+		reign(ctx)
+	})
+	return func() { cancel(); running.Wait() }
+}
+
+func barrier(node *raft.Raft) error { return node.Barrier(0).Error() }
+
+// Verify returns nil if no other member had been elected when the call began.
+// Raft's own check is not enough for a lease: it counts non-voters, and answers
+// to heartbeats that were already on their way, however long ago they left.
+func (l *Log) Verify(ctx context.Context) error {
+	began := time.Now()
+	for {
+		if l.await(ctx, func(node *raft.Raft) error { return node.VerifyLeader().Error() }) != nil {
+			return ErrNotLeader
+		}
+		if l.transport.confirmedSince(began, l.Members()) {
+			return nil
+		}
+	}
+}
+
+// Resign hands the leadership to another voter, so that a planned stop costs no election.
+func (l *Log) Resign(ctx context.Context) error {
+	if !l.Leading() || l.Alone() {
+		return nil
+	}
+	return l.await(ctx, func(node *raft.Raft) error { return node.LeadershipTransfer().Error() })
+}

@@ -1,0 +1,85 @@
+package eventlog
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// peerTimeout bounds one exchange with a peer, and so how long a dead connection is trusted.
+	peerTimeout = 2 * time.Second
+	// resendPause is the wait before entries are offered again to a peer that did not answer.
+	resendPause = 50 * time.Millisecond
+	// peerConnections is the size of the pool to each peer: heartbeats, entries and votes.
+	peerConnections = 3
+)
+
+// transport adds two things to Raft's own: it notes when each peer last
+// confirmed this leader, and it keeps offering entries to a peer that is down.
+type transport struct {
+	*raft.NetworkTransport
+	life context.Context // Raft's interface passes none.
+	// wanted reports whether this member still leads in that term, with that peer.
+	wanted func(term uint64, peer raft.ServerAddress) bool
+
+	mu        sync.Mutex
+	confirmed map[raft.ServerID]time.Time
+}
+
+func newTransport(s *streams, logger hclog.Logger, wanted func(uint64, raft.ServerAddress) bool) *transport {
+	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: s, Logger: logger, Timeout: peerTimeout, MaxPool: peerConnections,
+		MaxRPCsInFlight:         1, // A pipeline would bypass AppendEntries.
+		MsgpackUseNewTimeFormat: true,
+	})
+	return &transport{NetworkTransport: network, life: s.life, wanted: wanted, confirmed: map[raft.ServerID]time.Time{}}
+}
+
+// AppendEntries retries by itself because Raft would back off for up to ten
+// seconds, and a member that has just returned may be needed for the next commit.
+func (t *transport) AppendEntries(id raft.ServerID, peer raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+	for {
+		sent := time.Now()
+		err := t.NetworkTransport.AppendEntries(id, peer, request, response)
+		if err == nil && response.Term == request.Term {
+			t.confirm(id, sent)
+		}
+		if err == nil || heartbeat || !pause(t.life, resendPause) || !t.wanted(request.Term, peer) {
+			return err
+		}
+	}
+}
+
+func (t *transport) confirm(id raft.ServerID, sent time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if sent.After(t.confirmed[id]) {
+		t.confirmed[id] = sent
+	}
+}
+
+// confirmedSince reports whether a majority has accepted a message that was sent after since.
+func (t *transport) confirmedSince(since time.Time, members []Member) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	voters := slices.DeleteFunc(members, func(m Member) bool { return !m.Voter })
+	votes := 0
+	for _, voter := range voters {
+		if voter.Self || !t.confirmed[raft.ServerID(voter.ID)].Before(since) {
+			votes++
+		}
+	}
+	return votes > len(voters)/2
+}
+
+func (t *transport) lastConfirmed(id MemberID) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.confirmed[raft.ServerID(id)]
+}
