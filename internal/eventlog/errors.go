@@ -14,8 +14,6 @@ var (
 	ErrNotLeader = errors.New("this monitor is not the leader")
 	// ErrUnknown means that the change may or may not take effect.
 	ErrUnknown = errors.New("the monitor lost its leadership midway, so the change may or may not take effect")
-	// ErrDropped means that this monitor was removed from its group.
-	ErrDropped = errors.New("this monitor was dropped from its group\n  to add it again, empty its --data-dir and run it with --join")
 )
 
 // Refusal is a request that was understood and turned down. It changed nothing.

@@ -51,13 +51,13 @@ func (h History) countThrough(revision fsm.Revision) int {
 	return sort.Search(len(h.Records), func(i int) bool { return h.Records[i].Revision > revision })
 }
 
-// AtRevision returns the formation as it was at a revision, and its last event by then.
-func (h History) AtRevision(revision fsm.Revision) (fsm.Formation, fsm.Record, error) {
+// AtRevision returns the formation as it was at a revision.
+func (h History) AtRevision(revision fsm.Revision) (fsm.Formation, error) {
 	return h.fold(h.countThrough(revision))
 }
 
 // AtTime is AtRevision for the last event at or before a time.
-func (h History) AtTime(at time.Time) (fsm.Formation, fsm.Record, error) {
+func (h History) AtTime(at time.Time) (fsm.Formation, error) {
 	count := len(h.Records)
 	for count > 0 && h.Records[count-1].Time.After(at) { // Leaders' clocks differ, so times need not be sorted.
 		count--
@@ -65,15 +65,15 @@ func (h History) AtTime(at time.Time) (fsm.Formation, fsm.Record, error) {
 	return h.fold(count)
 }
 
-func (h History) fold(count int) (fsm.Formation, fsm.Record, error) {
+func (h History) fold(count int) (fsm.Formation, error) {
 	if count == 0 {
-		return fsm.Formation{}, fsm.Record{}, h.tooEarly()
+		return fsm.Formation{}, h.tooEarly()
 	}
 	formation := h.Base
 	for _, record := range h.Records[:count] {
 		formation = fsm.Apply(formation, record)
 	}
-	return formation, h.Records[count-1], nil
+	return formation, nil
 }
 
 func (h History) tooEarly() error {

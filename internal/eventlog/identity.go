@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/pgbaton/pgbaton/internal/durable"
 )
 
 // MemberID names a data directory, not an address: a monitor that loses its directory is a new member.
@@ -57,25 +59,7 @@ func (id identity) write(dir string) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dir, identityFile)
-	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
-		return err
-	}
-	if err := syncPath(path + ".new"); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncPath(dir)
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return durable.WriteFile(filepath.Join(dir, identityFile), append(data, '\n'))
 }
 
 func prepareDir(dir string) error {

@@ -62,17 +62,24 @@ func (l *Log) History(name fsm.FormationName) History {
 	return l.machine.state.Formations[name]
 }
 
-// Formations lists the formations in order.
-func (l *Log) Formations() []fsm.FormationName {
+// Formations counts the formations.
+func (l *Log) Formations() int {
 	l.machine.mu.RLock()
 	defer l.machine.mu.RUnlock()
-	return l.machine.state.names()
+	return len(l.machine.state.Formations)
 }
 
-// Histories returns every formation as of one revision, and that revision.
-func (l *Log) Histories() (map[fsm.FormationName]History, fsm.Revision) {
+// Histories returns every formation as of one revision.
+func (l *Log) Histories() map[fsm.FormationName]History {
 	s, _ := l.machine.copy() // A broken machine has stopped at a state that was true.
-	return s.Formations, s.Revision
+	return s.Formations
+}
+
+// Revision is that of the last event of any formation.
+func (l *Log) Revision() fsm.Revision {
+	l.machine.mu.RLock()
+	defer l.machine.mu.RUnlock()
+	return l.machine.state.Revision
 }
 
 // Proposal is events to append to one formation, all or none.

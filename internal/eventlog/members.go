@@ -75,6 +75,16 @@ func (l *Log) Members() (members []Member) {
 	return members
 }
 
+// Member finds a member by its ID.
+func (l *Log) Member(id MemberID) (Member, bool) {
+	for _, member := range l.Members() {
+		if member.ID == id {
+			return member, true
+		}
+	}
+	return Member{}, false
+}
+
 // Alone reports whether this member is the whole group.
 func (l *Log) Alone() bool {
 	members := l.Members()

@@ -1,0 +1,121 @@
+// Package follow keeps a router's topology in step with a group of pgbaton
+// monitors. It is all that a Go program needs, beside package router, to embed
+// one. It never decides who the primary is, and while no monitor answers it changes nothing.
+package follow
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/pgbaton/pgbaton/fsm"
+	"github.com/pgbaton/pgbaton/internal/client"
+	"github.com/pgbaton/pgbaton/internal/wire"
+	"github.com/pgbaton/pgbaton/router"
+)
+
+// Config says what to follow.
+type Config struct {
+	// Monitors has the HOST:PORT of at least one monitor. The others are learned from it.
+	Monitors []string
+	// Formation is "default" if it is empty.
+	Formation string
+	// Advertise is the HOST:PORT where clients reach the router, for ctl to show. An
+	// empty or unspecified host stands for the one that the monitors see. It may be left out.
+	Advertise string
+	// Insecure must be set: connections to the monitors are not encrypted.
+	Insecure bool
+	// Logger is told when a monitor is lost or found. Nil discards that.
+	Logger *slog.Logger
+}
+
+// Run feeds r until ctx ends, and then returns nil. Only a wrong Config is an
+// error: monitors that do not answer are dialled again for as long as it takes.
+func Run(ctx context.Context, r *router.Router, config Config) error {
+	formation, err := fsm.ParseFormationName(cmp.Or(config.Formation, "default"))
+	if err != nil {
+		return err
+	}
+	monitors, err := client.New(client.Config{Monitors: config.Monitors, Insecure: config.Insecure, Logger: config.Logger})
+	if err != nil {
+		return err
+	}
+	f := follower{router: r, link: monitors.RouterLink(formation, config.Advertise), drained: make(chan fsm.Revision), stopDrain: func() {}}
+	f.tasks.Go(func() { f.link.Run(ctx) })
+	f.run(ctx)
+	f.tasks.Wait()
+	return nil
+}
+
+type follower struct {
+	router *router.Router
+	link   *client.RouterLink
+	tasks  sync.WaitGroup
+
+	topology fsm.Topology
+	// drained delivers the request that the router has drained for, and answered keeps it.
+	drained   chan fsm.Revision
+	answered  fsm.Revision
+	stopDrain context.CancelFunc
+}
+
+func (f *follower) run(ctx context.Context) {
+	heartbeat := time.NewTicker(wire.RouterHeartbeat)
+	defer heartbeat.Stop()
+	for ctx.Err() == nil {
+		topology, changed := f.link.Topology()
+		if topology.Revision != f.topology.Revision {
+			f.apply(ctx, topology)
+		}
+		f.report()
+		select {
+		case <-changed:
+		case f.answered = <-f.drained:
+		case <-heartbeat.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (f *follower) apply(ctx context.Context, t fsm.Topology) {
+	f.router.SetTopology(router.Topology{
+		Epoch: uint64(t.Epoch), Primary: node(t.Primary), Standbys: wire.Each(t.Standbys, node), Draining: t.Drain != 0, Reason: t.Reason,
+	})
+	if t.Drain != f.topology.Drain {
+		f.stopDrain()
+		f.awaitDrain(ctx, t.Drain)
+	}
+	f.topology = t
+}
+
+func (f *follower) awaitDrain(ctx context.Context, request fsm.Revision) {
+	if request == 0 {
+		return
+	}
+	ctx, f.stopDrain = context.WithCancel(ctx)
+	f.tasks.Go(func() {
+		if f.router.WaitDrained(ctx) == nil {
+			select {
+			case f.drained <- request:
+			case <-ctx.Done():
+			}
+		}
+	})
+}
+
+func (f *follower) report() {
+	stats := f.router.Stats()
+	f.link.Report(client.RouterReport{
+		Revision: f.topology.Revision, Drained: f.answered,
+		Sessions: uint64(stats.Sessions), Waiting: uint64(stats.Waiting), Held: stats.Held, Moved: stats.Moved, Failed: stats.Failed,
+	})
+}
+
+func node(peer fsm.Peer) router.Node {
+	if peer.Name == "" {
+		return router.Node{}
+	}
+	return router.Node{Name: string(peer.Name), Addr: peer.Address.String()}
+}
