@@ -1,0 +1,57 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+const (
+	diskProbeFile = "pgbaton.probe"
+	stallTick     = 100 * time.Millisecond
+)
+
+// ProbeDisk writes and flushes one block beside the WAL of a running server.
+// For as long as that takes, it keeps telling stalled how long it has been.
+func (s *Server) ProbeDisk(ctx context.Context, stalled func(time.Duration)) error {
+	if !s.Running() {
+		return nil
+	}
+	done := make(chan error, 1)
+	go func() { done <- s.touchDisk() }() // nothing can interrupt it, so nothing waits for it once ctx ends
+	ticker := time.NewTicker(stallTick)
+	defer ticker.Stop()
+	// Ticks are counted, not the clock read: time that we spent suspended is not the disk's fault.
+	for waited := stallTick; ; waited += stallTick {
+		select {
+		case <-ticker.C:
+			stalled(waited)
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (s *Server) touchDisk() error {
+	file, err := os.OpenFile(s.dataPath(walDir, diskProbeFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err == nil {
+		_, err = file.Write(make([]byte, 512))
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write to the WAL's disk: %w", err)
+	}
+	return nil
+}
+
+// Tidy bounds the log, and puts standby.signal back if a keeper died between a promotion and writing it.
+func (s *Server) Tidy(writable bool) error {
+	if writable {
+		return errors.Join(s.trimLog(), writeStandbySignal(s.config.PGData))
+	}
+	return s.trimLog()
+}

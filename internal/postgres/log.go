@@ -1,0 +1,65 @@
+package postgres
+
+import (
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	logFile = "postgres.log"
+	// maxLogSize bounds the log, and the one older file beside it.
+	maxLogSize    = 16 << 20
+	lastWordsSize = 16 << 10
+)
+
+var (
+	gravePattern = regexp.MustCompile(`(?:FATAL|PANIC):  .*|\S+ process .* was terminated by .*|could not bind .*`)
+	// routinePattern matches what a stopping or starting server tells each of its clients.
+	routinePattern = regexp.MustCompile(`the database system is |terminating |could not connect to the primary`)
+)
+
+// LogPath is the file that the server logs to, unless its settings say otherwise.
+func (s *Server) LogPath() string { return s.statePath(logFile) }
+
+// openLog falls back on discarding the log: a full state directory must not keep the server down.
+func (s *Server) openLog() (*os.File, error) {
+	log, err := os.OpenFile(s.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		s.config.Logger.Warn("PostgreSQL will run without a log", "error", err)
+		return os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	}
+	_, _ = log.WriteString(launchLine) // only LastWords misses it
+	return log, nil
+}
+
+const launchLine = "--- the keeper starts PostgreSQL\n"
+
+// trimLog copies and truncates, because the server holds the file open for as long as it lives.
+func (s *Server) trimLog() error {
+	if info, err := os.Stat(s.LogPath()); err != nil || info.Size() < maxLogSize {
+		return nil //nolint:nilerr // no log needs no trimming
+	}
+	return errors.Join(os.WriteFile(s.LogPath()+".1", s.logTail(maxLogSize), 0o600), os.Truncate(s.LogPath(), 0))
+}
+
+func (s *Server) logTail(size int64) []byte {
+	log, err := os.Open(s.LogPath())
+	if err != nil {
+		return nil
+	}
+	defer log.Close()
+	_, _ = log.Seek(-size, io.SeekEnd) // fails for a shorter file, which is then read whole
+	tail, _ := io.ReadAll(io.LimitReader(log, size))
+	return tail
+}
+
+// LastWords is what the log says about why the server last stopped.
+func (s *Server) LastWords() string {
+	lives := strings.Split(strings.ToValidUTF8(string(s.logTail(lastWordsSize)), "?"), launchLine)
+	grave := slices.DeleteFunc(gravePattern.FindAllString(lives[len(lives)-1], -1), routinePattern.MatchString)
+	return strings.Join(append(grave[max(0, len(grave)-2):], "see "+s.LogPath()), "; ")
+}

@@ -1,0 +1,108 @@
+// Package postgres runs one local PostgreSQL server, version 14 to 18: its
+// process, settings, data directory and SQL. It does what it is told and says
+// what it sees. It must not decide a node's role, or know of monitors.
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// transitionPoll is how often a change under way is looked at. Writes may be waiting for it.
+const transitionPoll = time.Millisecond
+
+// Config says where a server lives.
+type Config struct {
+	PGData   string // absolute, and it exists
+	StateDir string // likewise, and outside PGData
+	Programs Programs
+	Listen   []string
+	Port     uint16
+	Logger   *slog.Logger
+}
+
+// Server is one local PostgreSQL. One caller at a time may change it. Kill,
+// Admit, SyncSlots and the methods that only look may run beside that caller.
+type Server struct {
+	config     Config
+	socketDir  string
+	postmaster atomic.Pointer[postmaster]
+	launching  sync.Mutex // held while a postmaster is started or adopted
+	exits      chan struct{}
+	admission  admission
+
+	control, observer, slots session
+	lastIdentified           identified // the observer's
+	slotsInUse               sync.Mutex
+}
+
+// Open takes charge of a server, and adopts it if it is running. The caller holds the only lock on its directories.
+func Open(config Config) (*Server, error) {
+	pgdata, err := filepath.EvalSymlinks(config.PGData)
+	if err != nil {
+		return nil, err
+	}
+	config.PGData = pgdata
+	s := &Server{config: config, exits: make(chan struct{}, 1)}
+	s.admission.changed = make(chan struct{}, 1)
+	s.control.server, s.observer.server, s.slots.server = s, s, s
+	if s.socketDir, err = socketDir(config.StateDir); err != nil {
+		return nil, fmt.Errorf("making a directory for PostgreSQL's socket: %w", err)
+	}
+	if err := s.finishReplacing(); err != nil {
+		return nil, fmt.Errorf("putting a finished copy in place in %s: %w", pgdata, err)
+	}
+	s.Adopt()
+	return s, nil
+}
+
+// Close lets go of the server, and leaves it running.
+func (s *Server) Close() {
+	s.control.close()
+	s.observer.close()
+	s.slots.close()
+	if p := s.postmaster.Swap(nil); p != nil {
+		p.release()
+	}
+}
+
+func (s *Server) dataPath(names ...string) string {
+	return filepath.Join(s.config.PGData, filepath.Join(names...))
+}
+
+func (s *Server) statePath(name string) string { return filepath.Join(s.config.StateDir, name) }
+
+// await polls until done says so, or fails.
+func await(ctx context.Context, done func() (bool, error)) error {
+	for began := time.Now(); ; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		// What has taken seconds can spare a few milliseconds.
+		pause := min(max(transitionPoll, time.Since(began)/200), 50*time.Millisecond)
+		if !sleep(ctx, pause) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
+}
+
+func nudge(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,70 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pgbaton/pgbaton/fsm"
+)
+
+// Slots says which peers need a slot, and how far each is known to have come; zero if that is unknown.
+type Slots map[fsm.SlotName]fsm.LSN
+
+// A slot is spoiled if it has lost its WAL, or holds back vacuum for a standby that has gone elsewhere.
+const slotsSQL = `
+SELECT slot_name, active_pid, restart_lsn,
+       restart_lsn IS NULL OR wal_status = 'lost' OR (pg_is_in_recovery() AND xmin IS NOT NULL AND NOT active),
+       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END
+FROM pg_replication_slots WHERE slot_type = 'physical' AND starts_with(slot_name, '` + fsm.SlotPrefix + `')`
+
+type slot struct {
+	name     fsm.SlotName
+	active   bool
+	spoiled  bool
+	kept     fsm.LSN // the oldest WAL that it keeps
+	replayed fsm.LSN // how far it could be advanced: zero on a writable server, where its user does that
+}
+
+// SyncSlots makes our slots the wanted ones. Slots without fsm.SlotPrefix are never touched.
+func (s *Server) SyncSlots(ctx context.Context, wanted Slots) error {
+	s.slotsInUse.Lock()
+	defer s.slotsInUse.Unlock()
+	rows, err := s.slots.rows(ctx, slotsSQL)
+	if err != nil {
+		return fmt.Errorf("listing replication slots: %w", err)
+	}
+	present := map[fsm.SlotName]bool{}
+	for _, r := range rows {
+		existing := slot{name: fsm.SlotName(r.text(0)), active: r.number(1) != 0, kept: r.lsn(2), spoiled: r.truth(3), replayed: r.lsn(4)}
+		stays, failure := s.maintainSlot(ctx, existing, wanted)
+		present[existing.name], err = stays, errors.Join(err, failure)
+	}
+	for name := range wanted {
+		if !present[name] {
+			err = errors.Join(err, s.slotCall(ctx, `pg_create_physical_replication_slot(%s, immediately_reserve => true)`, name))
+		}
+	}
+	return err
+}
+
+func (s *Server) maintainSlot(ctx context.Context, existing slot, wanted Slots) (stays bool, err error) {
+	reached, needed := wanted[existing.name]
+	switch target := min(reached, existing.replayed); {
+	case existing.active:
+		return true, nil
+	case !needed || existing.spoiled:
+		err = s.slotCall(ctx, `pg_drop_replication_slot(%s)`, existing.name)
+		return err != nil, err
+	case target > existing.kept:
+		return true, s.slotCall(ctx, `pg_replication_slot_advance(%s, '`+target.String()+`')`, existing.name)
+	}
+	return true, nil
+}
+
+func (s *Server) slotCall(ctx context.Context, call string, name fsm.SlotName) error {
+	if err := s.slots.exec(ctx, "SELECT "+fmt.Sprintf(call, literal(string(name)))); err != nil {
+		return fmt.Errorf("replication slot %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// quitGrace is how long processes have to leave by themselves, and free their shared memory, before they are killed.
+const quitGrace = 50 * time.Millisecond
+
+// Stop shuts the server down cleanly. If ctx ends first, the shutdown goes on, and Kill can cut it short.
+func (s *Server) Stop(ctx context.Context) error {
+	if p := s.postmaster.Load(); p != nil {
+		if err := p.process.Signal(syscall.SIGINT); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return err
+		}
+		if err := await(ctx, func() (bool, error) { return s.postmaster.Load() != p, nil }); err != nil {
+			return err
+		}
+	}
+	return s.Kill(ctx)
+}
+
+// Kill stops the server at once, and returns when every process of it is gone.
+// It needs nothing from the disk, and ends suspended processes too.
+func (s *Server) Kill(ctx context.Context) error {
+	began := time.Now()
+	s.signalAll(syscall.SIGQUIT)
+	return await(ctx, func() (bool, error) {
+		if time.Since(began) > quitGrace {
+			s.signalAll(syscall.SIGKILL)
+		}
+		return !s.Running() && len(serverProcesses(s.config.PGData)) == 0, nil
+	})
+}
+
+// signalAll takes its handles before it checks whose they are, so a reused pid is never hit.
+func (s *Server) signalAll(signal syscall.Signal) {
+	if p := s.postmaster.Load(); p != nil {
+		_ = p.process.Signal(signal) // fails only if it is gone
+	}
+	var handles []*os.Process
+	for _, pid := range serverProcesses(s.config.PGData) {
+		if process, err := os.FindProcess(pid); err == nil {
+			handles = append(handles, process)
+		}
+	}
+	if len(handles) == 0 {
+		return
+	}
+	still := serverProcesses(s.config.PGData)
+	for _, process := range handles {
+		if slices.Contains(still, process.Pid) {
+			_ = process.Signal(signal)
+		}
+		_ = process.Release()
+	}
+}
+
+// Checkpoint writes out what a shutdown would otherwise have to, while clients are still served.
+func (s *Server) Checkpoint(ctx context.Context) error {
+	conn, err := s.dialLocal(ctx, plainSession)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	_, err = query(ctx, conn, `CHECKPOINT`)
+	return err
+}
