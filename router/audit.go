@@ -27,6 +27,7 @@ const liftTimeoutSQL = `select 'setting', 'statement_timeout', pg_catalog.curren
 
 // auditSQL returns rows of kind, name and value. $1 lists custom settings, and
 // $2 asks to look for more of them, with pattern $3, in the users' functions.
+// $4 lists functions that the session has called, to be searched for pattern $5.
 const auditSQL = `/* pgbaton: session state */
 with listed as materialized (select name, setting, source from pg_catalog.pg_settings),
 custom as (
@@ -47,6 +48,8 @@ union all select 'holds', 'temporary tables or other temporary objects', '' wher
 union all select 'holds', 'session advisory locks', '' where exists (select from pg_catalog.pg_locks
 	where locktype = 'advisory' and pid = pg_catalog.pg_backend_pid())
 union all select 'holds', 'cursors declared WITH HOLD', '' where exists (select from pg_catalog.pg_cursors where is_holdable)
+union all select 'holds', 'called a function that computes the names of settings', '' where exists (select from pg_catalog.pg_proc
+	where proname = any (pg_catalog.string_to_array($4, ',')::pg_catalog.name[]) and prosrc ~* $5)
 union all select 'holds', 'LISTEN registrations', '' where exists (select from pg_catalog.pg_listening_channels())`
 
 // An audit asks an idle session's server what the session holds. The server
@@ -106,7 +109,8 @@ func (s *session) startAudit() {
 	s.audit = &audit{statements: map[string]string{}}
 	names := strings.Join(slices.Collect(maps.Keys(s.state.customNames)), ",")
 	thorough := strconv.FormatBool(s.state.calledOut || s.draining())
-	questions := runOwn(runOwn(nil, liftTimeoutSQL), auditSQL, names, thorough, settingPattern)
+	called := strings.Join(slices.Collect(maps.Keys(s.scanner.called)), ",")
+	questions := runOwn(runOwn(nil, liftTimeoutSQL), auditSQL, names, thorough, settingPattern, called, computedPattern)
 	l := s.link
 	s.workers.Go(func() { _ = l.out.send(encode(questions, &pgproto3.Sync{})) })
 }
@@ -162,7 +166,7 @@ func (st *state) take(a *audit, backslashEscapes bool) {
 	if len(a.holds) > 0 {
 		st.holds = "it had " + strings.Join(a.holds, " and ")
 	}
-	st.settings, st.calledOut = a.settings, false
+	st.settings, st.calledOut, st.maybeQuiet = a.settings, false, false
 	for _, found := range a.settings {
 		st.noteName(found.name)
 	}

@@ -16,7 +16,9 @@ const (
 	loadsLibrary
 	prepares
 	executes
+	touchesWarnings // it mentions client_min_messages
 
+	lasting       = changesSession | callsSetter | callsUnknown | computesName
 	transactional = works | begins | commits | rollsBack
 )
 
@@ -30,9 +32,12 @@ type scanner struct {
 	lexer
 	names          []string     // custom settings that the SQL may set
 	nameParameters parameterSet // parameters that hold further names
+	setConfigCalls int
+	// called has the unknown functions in all the SQL so far, up to a limit.
+	called map[string]struct{}
 }
 
-func (s *scanner) reset() { *s = scanner{names: s.names[:0]} }
+func (s *scanner) reset() { *s = scanner{names: s.names[:0], called: s.called} }
 
 func (s *scanner) scan(sql []byte, backslashEscapes bool) (e effect) {
 	s.lexer = lexer{rest: sql, backslashEscapes: backslashEscapes}
@@ -66,8 +71,7 @@ func (s *scanner) command(first token) effect {
 	case first.is("set"):
 		return works | s.set(ahead)
 	case first.is("do"):
-		s.namesInStrings(ahead)
-		return works | changesSession | callsUnknown
+		return works | changesSession | callsUnknown | s.settingsInStrings(ahead)
 	case first.is("load"):
 		return works | loadsLibrary
 	case first.is("reset", "discard", "deallocate", "listen", "unlisten", "close", "create", "drop"):
@@ -98,12 +102,14 @@ func (s *scanner) clauses(first token) (e effect) {
 		switch {
 		case t.isSymbol('(') && previous.isName() && !lead.is("into", "table", "copy", "as", "with", "execute", "prepare"):
 			e |= s.call(previous)
+		case t.spells("client_min_messages"):
+			e |= touchesWarnings
 		case !t.isName():
 		case t.is("temp", "temporary") && previous.is("create", "into", "global", "local"),
 			t.is("hold") && previous.is("with"), t.spells("pg_temp"),
 			t.spells("pg_settings") && first.is("update", "with"):
 			e |= changesSession
-		case t.is("execute"):
+		case t.is("execute") && (first.is("execute", "explain") || previous.is("as")):
 			e |= executes
 		}
 		if t.isName() && !previous.isSymbol('.') {
@@ -126,6 +132,12 @@ func (s *scanner) call(function token) effect {
 		return s.setConfig()
 	case sessionLockFunctions[string(name)]:
 		return callsSetter
+	}
+	if _, known := s.called[string(name)]; !known && len(s.called) < maxCalledFunctions {
+		if s.called == nil {
+			s.called = map[string]struct{}{}
+		}
+		s.called[string(name)] = struct{}{}
 	}
 	return callsUnknown
 }

@@ -59,7 +59,7 @@ func (s *session) dismissedBy(from *server, farewell *failure) bool {
 	if err != nil {
 		return !unavailable(err) || errors.Is(err, context.DeadlineExceeded)
 	}
-	_ = l.out.send([]byte{msgTerminate, 0, 0, 0, 4})
+	_ = l.out.send(terminate)
 	l.close()
 	return true
 }
@@ -72,7 +72,8 @@ func (s *session) settle(why string) []byte {
 		s.stop(s.fail(fatal))
 		return nil
 	}
-	if !x.inFlight() {
+	if !x.awaitsReply() && x.effects == 0 && !x.failed {
+		x.reset(x.status) // At most it has prepared statements and not yet sent Sync.
 		if x.status != txNone {
 			s.untold = notApplied(why)
 		}

@@ -50,6 +50,8 @@ const (
 	txFailed txStatus = 'E'
 )
 
+var terminate = []byte{msgTerminate, 0, 0, 0, 4}
+
 func readyForQuery(status txStatus) []byte {
 	return []byte{msgReadyForQuery, 0, 0, 0, 5, byte(status)}
 }

@@ -16,6 +16,8 @@ const (
 	spareConnections = 1024
 	// partingTime is how long a client has to take its last message.
 	partingTime = time.Second
+	// lingerTime is how long its last bytes are then awaited.
+	lingerTime  = 250 * time.Millisecond
 	acceptPause = 50 * time.Millisecond
 )
 
@@ -68,7 +70,7 @@ func (r *Router) serveClient(ctx context.Context, conn net.Conn) {
 // reset the connection, which can overtake the error that explains why.
 func linger(conn net.Conn) {
 	closeWrite(conn)
-	_ = conn.SetReadDeadline(time.Now().Add(partingTime))
+	_ = conn.SetReadDeadline(time.Now().Add(lingerTime))
 	_, _ = io.Copy(io.Discard, conn)
 }
 

@@ -27,15 +27,14 @@ type session struct {
 	startup startup
 	key     cancelKey
 
-	// Only the goroutine that reads requests uses these.
-	holdUntil time.Time
-	scanner   scanner
-	portals   portals
+	holdUntil time.Time // only the goroutine that reads requests uses it
 
 	mu         sync.Mutex
 	link       *link // nil while the session has no server
 	exchange   exchange
 	state      state
+	scanner    scanner
+	portals    portals
 	reported   parameters // as the client knows them; nil before it is greeted
 	audit      *audit     // the one in flight
 	auditTimer *time.Timer

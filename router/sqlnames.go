@@ -11,31 +11,46 @@ import (
 // tokenized, such as a function's body. Go and PostgreSQL read it alike.
 const settingPattern = `set(?:_config\s*\(\s*'+|\s+(?:session\s+)?"?)(\w+(?:\.\w+)+)`
 
+// computedPattern finds a lasting set_config there whose name is not a constant.
+const computedPattern = `set_config\s*\(\s*(?:[^'\s]|'+[^',]*'+\s*\|)[^;]*,\s*false\s*\)`
+
 var (
-	settingInText = regexp.MustCompile(`(?i)` + settingPattern)
+	computedInText = regexp.MustCompile(`(?i)` + computedPattern)
+	settingInText  = regexp.MustCompile(`(?i)` + settingPattern)
 	// customName leaves out what no server accepts, or an audit could not list.
 	customName = regexp.MustCompile(`^[\w$.[:^ascii:]]{1,1000}$`)
 )
 
-// maxLookAhead bounds the search for the end of a call's arguments.
-const maxLookAhead = 4096
+const (
+	// maxLookAhead bounds the search for the end of a call's arguments.
+	maxLookAhead = 4096
+	// maxSetConfigCalls is how many are read in one message.
+	maxSetConfigCalls = 1000
+	// maxCalledFunctions is how many of a session's functions an audit looks into.
+	maxCalledFunctions = 1000
+)
 
-func settingNamesIn(text []byte) (names []string) {
+func settingsIn(text []byte) (names []string, e effect) {
 	if !bytes.Contains(bytes.ToLower(text), []byte("set")) {
-		return nil
+		return nil, 0
+	}
+	if computedInText.Match(text) {
+		e = computesName
 	}
 	for _, match := range settingInText.FindAllSubmatch(text, -1) {
 		names = append(names, string(match[1]))
 	}
-	return names
+	return names, e
 }
 
-func (s *scanner) namesInStrings(ahead lexer) {
+func (s *scanner) settingsInStrings(ahead lexer) (all effect) {
 	for t := ahead.next(); !t.endsStatement(); t = ahead.next() {
 		if t.kind == tokenString {
-			s.names = append(s.names, settingNamesIn(t.text)...)
+			names, e := settingsIn(t.text)
+			s.names, all = append(s.names, names...), all|e
 		}
 	}
+	return all
 }
 
 // set reads what follows SET.
@@ -60,6 +75,9 @@ func (s *scanner) set(ahead lexer) effect {
 
 // setConfig reads the arguments of a call of set_config.
 func (s *scanner) setConfig() effect {
+	if s.setConfigCalls++; s.setConfigCalls > maxSetConfigCalls {
+		return callsSetter | computesName
+	}
 	ahead := s.lexer
 	ahead.rest = ahead.rest[:min(len(ahead.rest), maxLookAhead)]
 	if endsInTrue(ahead) {
@@ -73,7 +91,7 @@ func (s *scanner) setConfig() effect {
 	switch {
 	case !after.isSymbol(','):
 		return callsSetter | computesName
-	case name.kind == tokenString:
+	case name.kind == tokenString && !bytes.ContainsRune(name.text, '\\'):
 		s.names = append(s.names, string(name.text))
 	case name.kind == tokenParameter && 1 <= number && number <= 64:
 		s.nameParameters |= 1 << (number - 1)

@@ -37,7 +37,8 @@ type state struct {
 	customNames map[string]struct{}
 	holds       string // what the last audit found that cannot move
 	pinned      string // what cannot move, and no audit would find
-	prepared    effect // the calls that an EXECUTE may make
+	prepared    effect // what an EXECUTE may do
+	maybeQuiet  bool   // warnings may have been turned off since the last audit
 	calledOut   bool   // unknown functions have run since the last audit
 }
 
@@ -57,12 +58,14 @@ func (st *state) obstacle() string {
 	return ""
 }
 
-func (st *state) quiet() bool { return slices.ContainsFunc(st.settings, setting.mutesWarnings) }
+func (st *state) quiet() bool {
+	return st.maybeQuiet || slices.ContainsFunc(st.settings, setting.mutesWarnings)
+}
 
 // ran notes that a statement with effect e is on its way to the server.
 func (st *state) ran(e effect) {
 	if e.has(prepares) {
-		st.prepared |= e & (callsSetter | callsUnknown)
+		st.prepared |= e & lasting &^ changesSession
 	}
 	if e.has(executes) {
 		e |= st.prepared
@@ -75,6 +78,7 @@ func (st *state) ran(e effect) {
 		now = outOfDate
 	}
 	st.certainty = max(st.certainty, now)
+	st.maybeQuiet = st.maybeQuiet || e.has(touchesWarnings)
 	if e.has(computesName) {
 		st.pinned = "it called set_config with a name that the router could not read"
 	}

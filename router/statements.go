@@ -84,12 +84,12 @@ func (all *statements) confirm(r request) {
 // abandon records that a request failed, was skipped, or was lost.
 func (all *statements) abandon(r request) {
 	switch {
-	case r.kind != msgParse:
 	case r.injected:
-		r.statement.missing = true
-	case r.statement.name == "":
-		all.unnamed.parse = all.unnamed.parse[:0]
-	default:
+		r.statement.missing = len(r.statement.parse) > 0
+	case r.kind == msgQuery || r.statement == &all.unnamed:
+		// The server may still have an earlier unnamed statement, which we forgot.
+		all.unnamed = statement{effect: unreadable}
+	case r.kind == msgParse:
 		all.settled(r.statement)
 	}
 }

@@ -26,6 +26,7 @@ func (s *session) track(m message) (prelude []byte) {
 			r.statement = &statement{name: string(name)}
 		} else if ok {
 			all.dropUnnamed()
+			r.statement = &all.unnamed
 		}
 	case msgExecute:
 		r.effect = s.portals.effectOf(m)
@@ -78,7 +79,10 @@ func (s *session) trackParse(m message) *statement {
 	st.effect, st.nameParameters = s.scan(m, sql), s.scanner.nameParameters
 	s.noteNames()
 	if len(name) > 0 {
-		s.state.prepared |= st.effect & (callsSetter | callsUnknown)
+		s.state.prepared |= st.effect & lasting
+		if st.nameParameters != 0 {
+			s.state.prepared |= computesName
+		}
 	}
 	return st
 }
@@ -184,9 +188,10 @@ type settingFinder struct {
 func (f *settingFinder) Write(chunk []byte) (int, error) {
 	const overlap = 512
 	f.window = append(f.window[:copy(f.window, f.window[max(len(f.window)-overlap, 0):])], chunk...)
-	names := settingNamesIn(f.window)
+	names, e := settingsIn(f.window)
 	f.session.mu.Lock()
 	defer f.session.mu.Unlock()
+	f.session.state.ran(e)
 	for _, name := range names {
 		f.session.state.noteName(name)
 	}
