@@ -10,7 +10,7 @@ VERSIONS ?= 14 15 16 17 18
 LOGS ?= $(CURDIR)/.cache/logs
 
 # The packages whose tests start PostgreSQL.
-POSTGRES_PKG := ./test/... ./router/... ./internal/postgres/... ./internal/keeper/...
+POSTGRES_PKG := ./test/... ./router/... ./internal/postgres/... ./internal/keeper/... ./internal/connstring/...
 
 # $(call postgres,VERSION) starts a recipe that needs a server; any version will do if none is named.
 postgres = PGBATON_PG_BINDIR=$$(scripts/postgres $(1)); export PGBATON_PG_BINDIR;

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/pgbaton/pgbaton/internal/client"
+	"github.com/pgbaton/pgbaton/internal/durable"
 )
 
 // Backup saves the monitors' state in a new file, which appears whole or not at all.
@@ -16,8 +17,7 @@ func Backup(ctx context.Context, monitors *client.Client, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and a backup never overwrites\n  give --file a new name", path)
 	}
-	dir := filepath.Dir(path)
-	file, err := os.CreateTemp(dir, ".pgbaton-backup-*")
+	file, err := os.CreateTemp(filepath.Dir(path), ".pgbaton-backup-*")
 	if err != nil {
 		return fmt.Errorf("cannot create %s: %w\n  give --file a name in a directory that you can write to", path, cmp.Or(errors.Unwrap(err), err))
 	}
@@ -36,13 +36,5 @@ func publish(file *os.File, path string) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.Rename(file.Name(), path)
 }

@@ -19,7 +19,7 @@ func (f Formation) Wait(ctx context.Context, nodes int) (fsm.Status, error) {
 	if nodes > 1 {
 		goal = fmt.Sprintf("%d nodes: %s", nodes, goal)
 	}
-	return f.await(ctx, 0, goal, func(status fsm.Status) bool { return status.Settled && len(status.Nodes) >= nodes })
+	return f.await(ctx, 0, goal, func(status fsm.Status) bool { return settled(status) && len(status.Nodes) >= nodes })
 }
 
 // Set changes a setting. So that a script's next command finds it in force, it
@@ -31,7 +31,7 @@ func (f Formation) Set(ctx context.Context, setting fsm.Setting) (client.Outcome
 	}
 	ctx, cancel := context.WithTimeout(ctx, settingPatience)
 	defer cancel()
-	_, _ = f.watch(ctx, outcome.Revision, func(status fsm.Status) bool { return status.Settled || hampered(status) })
+	_, _ = f.watch(ctx, outcome.Revision, func(status fsm.Status) bool { return settled(status) || hampered(status) })
 	return outcome, nil
 }
 

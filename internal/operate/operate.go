@@ -67,8 +67,7 @@ func (f Formation) gaveUp(ctx context.Context, goal string) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("interrupted while waiting for %s; the monitor carries on\n  see how far it is: %s", goal, f.ctl("show state"))
 	}
-	lines := append(f.obstacles(ctx), "the monitor carries on; see how far it is: "+f.ctl("show state"))
-	return fmt.Errorf("gave up after %s (--timeout) of waiting for %s\n  %s", f.Timeout, goal, strings.Join(lines, "\n  "))
+	return fmt.Errorf("gave up after %s (--timeout) of waiting for %s\n  %s", f.Timeout, goal, strings.Join(f.obstacles(ctx), "\n  "))
 }
 
 func (f Formation) status(ctx context.Context) (fsm.Status, error) {
@@ -87,11 +86,11 @@ func (f Formation) obstacles(ctx context.Context) []string {
 	if err != nil {
 		return []string{err.Error()}
 	}
-	var lines []string
+	lines := []string{fmt.Sprintf("nodes registered: %d", len(status.Nodes))}
 	for _, node := range status.Nodes {
 		lines = append(lines, describe(node))
 	}
-	return append(lines, status.Diagnosis...)
+	return slices.Concat(lines, status.Diagnosis, []string{"the monitor carries on; see how far it is: " + f.ctl("show state")})
 }
 
 func describe(node fsm.NodeStatus) string {
@@ -128,6 +127,13 @@ func find(status fsm.Status, name fsm.NodeName) (fsm.NodeStatus, bool) {
 
 func reached(node fsm.NodeStatus, state fsm.State) bool {
 	return node.Assigned == state && node.Reported == state
+}
+
+// settled also waits for the reported states to be logged, so that `show state` agrees.
+func settled(status fsm.Status) bool {
+	return status.Settled && !slices.ContainsFunc(status.Nodes, func(node fsm.NodeStatus) bool {
+		return node.Reported != node.Assigned && node.Assigned != fsm.Maintenance
+	})
 }
 
 // hampered reports whether the formation cannot settle until something is mended.

@@ -151,7 +151,7 @@ func (f Formation) awaitRejoin(ctx context.Context, old fsm.NodeName, from fsm.R
 	defer cancel()
 	status, _ := f.watch(ctx, from, func(status fsm.Status) bool {
 		node, _ := find(status, old)
-		return status.Settled || status.Changing || !node.Reporting || reached(node, fsm.Secondary) && hampered(status)
+		return settled(status) || status.Changing || !node.Reporting || reached(node, fsm.Secondary) && hampered(status)
 	})
 	if node, present := find(status, old); reached(node, fsm.Secondary) {
 		f.Progress(fmt.Sprintf("%s is back as a standby", old))
