@@ -83,14 +83,19 @@ func (d *decider) change(e Event, what string) ([]Event, error) {
 	d.emit(e)
 	if short := d.shortfall(); short > max(before, 0) {
 		needed := d.numberSyncStandbys()
-		return nil, refuse(NotNow, "cannot %s: number-sync-standbys would be %d, and only %d standbys could acknowledge a commit\n  add a standby first, or lower it: %s",
+		return nil, refuse(NotNow, "cannot %s: number-sync-standbys would be %d, and the standbys that could acknowledge a commit would number %d\n  add a standby first, or lower it: %s",
 			what, needed, needed-short, d.ctl("set formation number-sync-standbys "+strconv.Itoa(needed-short)))
 	}
 	return d.outcome()
 }
 
+// shortfall is how many standbys the primary lacks, or the candidate if there is one.
 func (f *Formation) shortfall() int {
-	return f.numberSyncStandbys() - len(f.standbys((*Node).mayAcknowledge))
+	leader := f.Reign.Primary
+	if f.Election != nil && f.Election.Round != nil {
+		leader = f.Election.Round.Candidate
+	}
+	return f.numberSyncStandbys() - len(f.names((*Node).mayAcknowledge).without(leader))
 }
 
 // ready refuses a command for a formation that cannot take one.

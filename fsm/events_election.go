@@ -12,7 +12,7 @@ type Election struct {
 	StartedAt time.Time `json:"started_at"`
 	// Preferred is the target of a switchover.
 	Preferred NodeName `json:"preferred,omitempty"`
-	// Passed lists nodes to use only if no others will do: the old primary, and those that failed a round.
+	// Passed lists nodes to use only if no others will do: a primary that is meant to go, and those that failed a round.
 	Passed NodeSet `json:"passed"`
 	// Forced is the operator's word that commits may be lost, and that the missing nodes are down.
 	Forced bool `json:"forced,omitempty"`
@@ -99,6 +99,9 @@ func (e primaryLost) String() string {
 func (e primaryLost) apply(f *Formation, at Record) {
 	f.startElection(at)
 	f.Election.LastSeen = e.LastSeen
+	if e.Cause == causeExited || e.Cause == causeSilent {
+		f.Election.Passed = nil // If it is back in time to vote, nothing speaks against it.
+	}
 	if e.Cause == causeOperator || at.Time.Sub(f.Reign.GrantedAt) > stableReign {
 		f.Streak = 0
 	}
@@ -136,6 +139,9 @@ type primaryFenced struct {
 func (e primaryFenced) String() string {
 	switch e.Fence {
 	case fenceQuorum:
+		if len(e.Detached) == 0 {
+			return fmt.Sprintf("%s is fenced by the quorum: it has too few standbys to acknowledge anything", e.Node)
+		}
 		return fmt.Sprintf("%s is fenced by the quorum: without %s it can acknowledge nothing", e.Node, e.Detached)
 	case fenceKeeper:
 		return fmt.Sprintf("%s is fenced by its keeper, which has stopped it", e.Node)

@@ -11,7 +11,7 @@ type batonGranted struct {
 }
 
 func (e batonGranted) String() string {
-	if !e.Quorum.Floor.Known() {
+	if e.Timeline == 1 {
 		return fmt.Sprintf("%s is to create the cluster, in epoch %d", e.Node, e.Epoch)
 	}
 	return fmt.Sprintf("%s may become writable, in epoch %d on timeline %d; commits will wait for %s", e.Node, e.Epoch, e.Timeline, e.Quorum.Sync)

@@ -56,26 +56,27 @@ func (d *decider) learnFromKeepers() bool {
 // newestCopy returns a keeper's copy that is ahead of the log, if there is one.
 func (v *view) newestCopy() (newest *Formation) {
 	for _, o := range v.heard.Keepers {
-		c := o.Copy
-		if c == nil || v.ID != "" && c.ID != v.ID || c.Revision <= v.basis() && c.Reign.Epoch <= v.Reign.Epoch {
-			continue
-		}
-		if c.Reign.Epoch >= v.Reign.Epoch && (newest == nil || c.Revision > newest.Revision) {
+		if c := o.Copy; c != nil && v.supersededBy(c) && (newest == nil || c.Revision > newest.Revision) {
 			newest = c
 		}
 	}
 	return newest
 }
 
-func (f *Formation) basis() Revision {
-	switch {
-	case f.ID == "":
-		return 0
-	case f.Recovery != nil:
-		return f.Recovery.Basis
-	default:
-		return f.Revision
+// supersededBy also lets a real formation displace one that a newcomer has
+// begun under an empty monitor, for as long as that one has taken no write.
+func (f *Formation) supersededBy(c *Formation) bool {
+	if c.ID != f.ID {
+		return f.ID == "" || c.founded() && !f.founded()
 	}
+	return c.Reign.Epoch > f.Reign.Epoch || c.Reign.Epoch == f.Reign.Epoch && c.Revision > f.basis()
+}
+
+func (f *Formation) basis() Revision {
+	if f.Recovery != nil {
+		return f.Recovery.Basis
+	}
+	return f.Revision
 }
 
 func (v *view) unheard() NodeSet {

@@ -109,9 +109,9 @@ func (v *view) choice() (candidateChosen, string) {
 	return candidateChosen{round, cast, required}, obstacle
 }
 
-// bestRound would rather do without the nodes that were passed over, and without rebuilding anyone.
+// bestRound would rather do without the old primary and the nodes that were passed over.
 func (v *view) bestRound(cast ballots, required Position) (Round, string) {
-	untried := cast.where(func(b ballot) bool { return !v.Election.Passed.Has(b.Node) })
+	untried := cast.where(func(b ballot) bool { return b.Node != v.Reign.Primary && !v.Election.Passed.Has(b.Node) })
 	if len(untried) > 0 && required.Known() && untried.furthest().End.Reaches(required) {
 		for _, round := range v.nominate(untried, cast) {
 			if len(round.Sync.Members) >= v.leastK() {
@@ -181,6 +181,7 @@ func (v *view) compareCandidates(a, b ballot) int {
 		prefer(a.Node == e.Preferred, b.Node == e.Preferred),
 		cmp.Compare(a.Priority, b.Priority),
 		a.End.Compare(b.End),
+		prefer(a.Node != v.Reign.Primary, b.Node != v.Reign.Primary),
 	)
 }
 

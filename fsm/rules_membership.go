@@ -17,7 +17,7 @@ func (d *decider) chooseFounder() {
 	if founder != nil {
 		d.assign(founder.Name, WaitStandby, "it did not create the cluster")
 	}
-	d.emit(batonGranted{Node: next.Name, Epoch: d.Reign.Epoch + 1, Timeline: 1, Quorum: Quorum{Sync: blocked()}})
+	d.emit(batonGranted{Node: next.Name, Epoch: d.Reign.Epoch + 1, Timeline: 1, Quorum: Quorum{Sync: blocked(), Floor: Position{Timeline: 1}}})
 	d.assign(next.Name, Single, "")
 }
 

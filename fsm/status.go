@@ -165,7 +165,7 @@ func (v *view) diagnoseReign() (findings []string) {
 	switch {
 	case len(present) < wanted.K:
 		findings = append(findings,
-			fmt.Sprintf("commits are waiting: each needs %d of the standbys, and %d are in step", wanted.K, len(present)),
+			fmt.Sprintf("commits are waiting: each needs %d of the standbys, and the primary hears from %s", wanted.K, present),
 			fmt.Sprintf("bring back %s, or go on with fewer copies: %s", absent, v.ctl(fmt.Sprint("set formation number-sync-standbys ", len(present)))))
 	case wanted.K == 0 && len(v.Nodes) > 1 && v.Settings.MaxDataLoss == 0:
 		findings = append(findings, fmt.Sprintf("%s acknowledges commits with no standby, so it would not be replaced if it failed", primary.Name))

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pgbaton/pgbaton/fsm"
@@ -88,7 +89,9 @@ var (
 	restoreMonitor = fault{"restore the monitor", func(h *host) func() {
 		w := h.world
 		mend := w.loseMonitor(true)
-		if w.monitor.restore(w.backup); w.chance(30) {
+		// An empty monitor that hears from a newcomer alone cannot know that there is a formation.
+		newcomer := slices.ContainsFunc(w.hosts, func(h *host) bool { return h.keeper.storedCopy == nil })
+		if w.monitor.restore(w.backup); w.chance(30) && !newcomer {
 			w.monitor.restore(&fsm.Formation{Name: formationName})
 		}
 		return mend
@@ -162,13 +165,19 @@ func (w *world) strike(f fault, h *host, lasts time.Duration) {
 			undo()
 		}
 	}
-	w.mends = append(w.mends, mend)
+	w.mends = append(w.mends, remedy{f.name, h, mend})
 	w.after(lasts, mend)
 }
 
+// A remedy undoes one fault, and does nothing the second time.
+type remedy struct {
+	fault string
+	host  *host
+	mend  func()
+}
+
 func (w *world) mendAll() {
-	for _, mend := range w.mends {
-		mend()
+	for _, r := range w.mends {
+		r.mend()
 	}
-	w.mends = nil
 }

@@ -8,11 +8,9 @@ import (
 )
 
 type commit struct {
-	record *record
-	host   *host
-	sentAt time.Duration
-	// alone says that it was acknowledged with no standby.
-	alone bool
+	record                 *record
+	host                   *host
+	sentAt, acknowledgedAt time.Duration
 }
 
 // judge holds the promises against what the servers really did. It never asks the rules for their opinion.
@@ -27,6 +25,8 @@ type judge struct {
 	forcedUpTo fsm.Timeline
 	// lossAllowed is set by max-data-loss.
 	lossAllowed bool
+	// alone lists the timelines on which a primary has gone without a synchronous standby.
+	alone []fsm.Timeline
 
 	acks         int
 	lastAckAt    time.Duration
@@ -40,7 +40,7 @@ type reign struct {
 }
 
 func (j *judge) mayLose(c *commit) bool {
-	return c.record.Timeline <= j.forcedUpTo || j.lossAllowed && c.alone
+	return c.record.Timeline <= j.forcedUpTo || j.lossAllowed && slices.Contains(j.alone, c.record.Timeline)
 }
 
 func (j *judge) acknowledged(c *commit) {
@@ -57,6 +57,7 @@ func (j *judge) acknowledged(c *commit) {
 	if w.trace != nil {
 		w.tell("%s: acknowledges %s", c.host.name, c.record.Position)
 	}
+	c.acknowledgedAt = w.now
 	j.kept = append(j.kept, c)
 	j.longestPause = max(j.longestPause, w.now-j.lastAckAt)
 	j.acks, j.lastAckAt = j.acks+1, w.now
@@ -69,10 +70,10 @@ func (j *judge) becameWritable(h *host) {
 			j.world.violate("%s and %s both made timeline %d", earlier.host.name, h.name, start.Timeline)
 		}
 	}
-	// A promotion that was overtaken by a later one harms nobody unless it acknowledges.
+	// A founder or a promotion that was overtaken by a later one harms nobody unless it acknowledges.
 	overtaken := slices.ContainsFunc(j.reigns, func(r reign) bool { return r.start.Timeline > start.Timeline })
 	j.reigns = append(j.reigns, reign{h, start, j.world.now})
-	if !overtaken && start.Timeline >= j.world.monitor.formation.Reign.Timeline {
+	if !overtaken && start.Timeline > 1 && start.Timeline >= j.world.monitor.formation.Reign.Timeline {
 		j.heldBy(h)
 	}
 }

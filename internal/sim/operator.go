@@ -3,7 +3,6 @@ package sim
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -105,8 +104,4 @@ func (w *world) onNode(command func(fsm.Formation, fsm.NodeName) ([]fsm.Event, e
 func (w *world) powerOff(request fsm.FenceRequest) bool {
 	w.strike(crashHost, w.host(request.Node.Name), 2*time.Second)
 	return true
-}
-
-func (w *world) member(name fsm.NodeName) bool {
-	return slices.ContainsFunc(w.monitor.formation.Nodes, func(n fsm.Node) bool { return n.Name == name })
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -10,6 +11,8 @@ const (
 	writeInterval = 200 * time.Millisecond
 	// settleLimit allows for the back-off and for several rounds that run to their deadlines.
 	settleLimit = 3 * time.Minute
+	// rewindLimit allows a keeper to give up on a rewound server whose WAL is gone.
+	rewindLimit = 15 * time.Minute
 )
 
 // Outcome counts what happened in runs that kept the promises.
@@ -56,10 +59,9 @@ func play(seed uint64, trace *strings.Builder) (outcome Outcome, err error) {
 	}()
 	w.startWriters()
 	plots[seed%uint64(len(plots))](w)
-	faults := len(w.mends)
 	w.mendAll()
 	w.mustSettle("once the faults had stopped")
-	return Outcome{1, faults, len(w.judge.reigns) - 1, w.judge.acks, w.now}, nil
+	return Outcome{1, len(w.mends), len(w.judge.reigns) - 1, w.judge.acks, w.now}, nil
 }
 
 // startWriters sends writes straight to every node, as no router would.
@@ -75,12 +77,16 @@ func (w *world) startWriters() {
 
 func (w *world) mustSettle(when string) {
 	w.idle = false
-	if !w.runUntil(settleLimit, w.judge.settled) {
+	if !w.runUntil(settleLimit, w.judge.settled) && !(w.replayingRewind() && w.runUntil(rewindLimit, w.judge.settled)) {
 		w.violate("the formation did not settle %s: %s", when, strings.Join(w.monitor.status().Diagnosis, "; "))
 		return
 	}
 	w.judge.heldBy(w.host(w.monitor.formation.Reign.Primary))
 	w.backup = w.monitor.formation
+}
+
+func (w *world) replayingRewind() bool {
+	return slices.ContainsFunc(w.hosts, func(h *host) bool { return h.server.consistentAt != nil })
 }
 
 // plots are the kinds of run. The seed picks one.

@@ -81,6 +81,7 @@ func (s *server) start(writable bool) {
 func (s *server) becomeWritable() {
 	s.state, s.receiver, s.replayed = fsm.ServerWritable, receiver{}, s.wal
 	s.host.world.judge.becameWritable(s.host)
+	s.release()
 	s.feedStandbys()
 }
 
@@ -139,8 +140,11 @@ func (s *server) commit() {
 
 // release acknowledges commits as PostgreSQL does: by name and LSN, with no regard to whose WAL that LSN is in.
 func (s *server) release() {
+	if j := &s.host.world.judge; s.state == fsm.ServerWritable && s.sync.K == 0 && !slices.Contains(j.alone, s.wal.Timeline) {
+		j.alone = append(j.alone, s.wal.Timeline)
+	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(c *commit) bool {
-		if c.alone = !s.waits || s.sync.K == 0; !c.alone && s.flushedBy(c.record.LSN) < s.sync.K {
+		if s.waits && s.flushedBy(c.record.LSN) < s.sync.K {
 			return false
 		}
 		s.host.world.judge.acknowledged(c)

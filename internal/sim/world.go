@@ -33,7 +33,7 @@ type world struct {
 	judge   judge
 	// backup is an earlier state of the monitor, and mends undo the faults in force.
 	backup *fsm.Formation
-	mends  []func()
+	mends  []remedy
 
 	// trace is nil unless the run is being told.
 	trace     *strings.Builder
