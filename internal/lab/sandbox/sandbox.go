@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Options says what a sandbox must be able to do.
@@ -123,6 +124,18 @@ func (s *Sandbox) WriteFile(path string, content []byte, mode os.FileMode) error
 		return err
 	}
 	return s.user.own(s.Inside(path))
+}
+
+// Install copies a program to where the sandbox's user can run it.
+func (s *Sandbox) Install(from, to string) error {
+	program, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	// A child forked meanwhile would hold the file open for writing, and it could not be run until that child's exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return s.WriteFile(to, program, 0o700)
 }
 
 // Inside is where this process finds the file that the sandbox's programs know

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("OWN_A_SANDBOX") != "" {
 		ownSandbox()
 	}
-	m.Run()
+	os.Exit(m.Run())
 }
 
 func echo(address string) {
@@ -153,7 +153,7 @@ func startEcho(t *testing.T, box *sandbox.Sandbox, name string) *sandbox.Host {
 	t.Helper()
 	host := must(box.AddHost(name))
 	program := filepath.Join(host.Dir, "echo")
-	check(t, box.WriteFile(program, must(os.ReadFile("/proc/self/exe")), 0o700))
+	check(t, box.Install("/proc/self/exe", program))
 	must(host.Start(sandbox.Command{Args: []string{program}, Env: []string{"ECHO_ON=" + name + ":7000"}}, os.Stderr, os.Stderr))
 	eventually(t, name+" listens", func() bool { return reach(host, host, time.Minute) == nil })
 	return host
