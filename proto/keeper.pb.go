@@ -674,7 +674,7 @@ func (x *AttendResponse) GetPositions() map[string]*Position {
 }
 
 // Renewal says that when the keeper made the report with this sequence number,
-// no monitor had decided anything later than this revision.
+// no monitor had given out anything later than this revision.
 type Renewal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sequence      uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`

@@ -33,7 +33,7 @@ type Orders struct {
 	Positions map[fsm.NodeName]fsm.Position
 }
 
-// Renewal says that at a moment on this process's clock, no monitor had decided anything later than a revision.
+// Renewal says that at a moment on this process's clock, no monitor had given out anything later than a revision.
 type Renewal struct {
 	Revision fsm.Revision
 	// At is when Report was called for the report that the leader answered. A lease runs from it.

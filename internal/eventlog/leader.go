@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,10 +67,14 @@ func (l *Log) Verify(ctx context.Context) error {
 	}
 }
 
-// Resign hands the leadership to another voter, so that a planned stop costs no election.
+// Resign hands the leadership to the voter that answered last, so that a planned stop costs no election.
 func (l *Log) Resign(ctx context.Context) error {
-	if !l.Leading() || l.Alone() {
+	heirs := slices.DeleteFunc(l.Members(), func(m Member) bool { return m.Self || !m.Voter })
+	if len(heirs) == 0 || l.Verify(ctx) != nil {
 		return nil
 	}
-	return l.await(ctx, func(node *raft.Raft) error { return node.LeadershipTransfer().Error() })
+	heir := slices.MaxFunc(heirs, func(a, b Member) int { return l.transport.lastConfirmed(a.ID).Compare(l.transport.lastConfirmed(b.ID)) })
+	return l.await(ctx, func(node *raft.Raft) error {
+		return node.LeadershipTransferToServer(raft.ServerID(heir.ID), raft.ServerAddress(newPeerAddress(heir.ID, heir.Address))).Error()
+	})
 }

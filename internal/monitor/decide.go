@@ -83,8 +83,10 @@ type outcome struct {
 
 // decide is the only way into the log.
 func (r *reign) decide(f *formation, actor string, choose rule) (outcome, error) {
-	defer f.takeTurn()()
-	at := r.observe(f)
+	f.turn.Lock()
+	defer f.turn.Unlock()
+	at := r.m.observe(f)
+	at.hosts = append(at.hosts, *r.hosts.Load()...)
 	events, err := contained(choose, at)
 	if err != nil || len(events) == 0 {
 		return outcome{before: at.formation}, err
@@ -97,26 +99,6 @@ func (r *reign) decide(f *formation, actor string, choose rule) (outcome, error)
 		r.m.config.Logger.Info(record.Event.String(), "formation", f.name, "revision", uint64(record.Revision), "event", record.Type())
 	}
 	return outcome{at.formation, records}, nil
-}
-
-// takeTurn holds back renewals of reports that come during a decision. Were the
-// append slow, they would prolong a lease past the time that the events give for its end.
-func (f *formation) takeTurn() (finish func()) {
-	f.turn.Lock()
-	f.setDeciding(true)
-	return func() {
-		f.setDeciding(false)
-		f.turn.Unlock()
-	}
-}
-
-func (f *formation) setDeciding(deciding bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.deciding = deciding
-	for _, s := range f.keepers {
-		s.renewable = s.received
-	}
 }
 
 // contained keeps one formation's fault from the others. It also tries the

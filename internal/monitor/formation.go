@@ -27,8 +27,6 @@ type formation struct {
 	heard   map[fsm.NodeKey]fsm.Observation
 	keepers []*keeperStream // the oldest first
 	routers []*routerStream
-	// deciding is set while turn is held.
-	deciding bool
 	// settled is set while nothing waits for a position to be reached.
 	settled bool
 	fenced  fsm.Revision

@@ -86,7 +86,7 @@ func (m *Monitor) checkJoin(ctx context.Context, request *pb.JoinRequest) error 
 	_, member := m.log.Member(eventlog.MemberID(request.GetId()))
 	switch group, local := eventlog.GroupID(request.GetGroup()), callerHost(ctx).IsLoopback(); {
 	case group != "" && group != m.log.Group():
-		return refuse(fsm.NotNow, "this monitor's directory belongs to another group than that of %s\n  to join that one, start with an empty --data-dir", m.Address())
+		return refuse(fsm.NotNow, "this monitor's directory belongs to another group than that of %s\n  to join that one, start with an empty --data-dir; to stay apart, leave out --join", m.Address())
 	case group != "" && !member:
 		return refuse(fsm.Unknown, "this monitor was dropped from its group\n  to add it again, empty its --data-dir and run it with --join")
 	case !member && !local && loopback(request.GetAddress()):

@@ -37,7 +37,7 @@ func (m *Monitor) stayMember(ctx context.Context) error {
 	for ; ctx.Err() == nil; pause(ctx, membershipCheck) {
 		if a.seated() {
 			a.refusedSince, a.complainAt = time.Time{}, time.Time{}
-		} else if err := a.judge(a.apply(ctx)); err != nil {
+		} else if err := a.apply(ctx); ctx.Err() == nil && a.hopeless(err) {
 			return err
 		}
 	}
@@ -49,21 +49,32 @@ func (a *applicant) seated() bool {
 	return a.confirmed && listed && self.Voter && self.Address == a.m.Address() && !a.m.leaderless()
 }
 
-// apply returns nil once this member has a vote.
+// apply returns nil once this member has a vote, at its present address.
 func (a *applicant) apply(ctx context.Context) error {
 	m, log := a.m, a.m.log
-	if log.Leading() && !log.Alone() || log.Alone() && len(m.config.Join) == 0 {
-		return m.changeGroup(ctx, func() error { return log.Admit(ctx, log.ID(), m.Address()) })
+	if !log.Leading() && !log.Alone() {
+		return m.join(ctx)
 	}
+	if err := m.changeGroup(ctx, func() error { return log.Admit(ctx, log.ID(), m.Address()) }); err != nil || !log.Alone() || len(m.config.Join) == 0 {
+		return err
+	}
+	// A monitor that is alone needs nobody, but it must not pass for a member of the group that --join names.
+	if err := m.join(ctx); client.Refused(err, fsm.NotNow) {
+		return err
+	}
+	return nil
+}
+
+func (m *Monitor) join(ctx context.Context) error {
 	leader, err := client.New(client.Config{Monitors: m.contacts(), Insecure: m.config.Insecure})
 	if err != nil {
 		return err
 	}
-	response, err := leader.Join(ctx, &pb.JoinRequest{Id: string(log.ID()), Address: m.Address(), Group: string(log.Group()), Applied: log.Applied()})
+	response, err := leader.Join(ctx, &pb.JoinRequest{Id: string(m.log.ID()), Address: m.Address(), Group: string(m.log.Group()), Applied: m.log.Applied()})
 	if err != nil {
 		return err
 	}
-	if err := log.Joined(eventlog.GroupID(response.GetGroup())); err != nil || response.GetVoter() {
+	if err := m.log.Joined(eventlog.GroupID(response.GetGroup())); err != nil || response.GetVoter() {
 		return err
 	}
 	return fmt.Errorf("the leader has not brought this monitor up to date; check that it can reach %s, or give another --advertise address", m.Address())
@@ -80,14 +91,14 @@ func (m *Monitor) contacts() []string {
 	return contacts
 }
 
-// judge returns an error only if there is no point in asking again.
-func (a *applicant) judge(err error) error {
+// hopeless notes the result of an application, and reports whether there is no point in another.
+func (a *applicant) hopeless(err error) bool {
 	if _, refused := errors.AsType[*fsm.Refusal](err); !refused {
 		a.refusedSince = time.Time{}
 	} else if a.refusedSince.IsZero() {
 		a.refusedSince = time.Now()
 	} else if time.Since(a.refusedSince) >= finalRefusal && a.final(err) {
-		return err
+		return true
 	}
 	switch now := time.Now(); {
 	case err == nil:
@@ -98,7 +109,7 @@ func (a *applicant) judge(err error) error {
 		a.complainAt = now.Add(complaintInterval)
 		a.m.config.Logger.Warn("this monitor is waiting for its group", "cause", err)
 	}
-	return nil
+	return false
 }
 
 // final lets no stranger at a peer's address stop a member of a larger group. Only its own group can drop it.

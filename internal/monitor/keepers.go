@@ -22,10 +22,10 @@ type keeperStream struct {
 	host netip.Addr
 	copy *fsm.Formation
 
-	// A report's sequence number passes through these in turn. The first two are under the formation's lock.
-	received, renewable uint64
-	granted             atomic.Uint64
-	renewed             bell
+	// A report's sequence number passes through these in turn. The first is under the formation's lock.
+	received uint64
+	granted  atomic.Uint64
+	renewed  bell
 
 	// What was last sent belongs to the handler.
 	assigned fsm.Revision

@@ -64,9 +64,6 @@ func (f *formation) hear(s *keeperStream, sequence uint64, report fsm.Report) (f
 	before, now := f.heard[s.key], time.Now()
 	f.heard[s.key] = fsm.Observation{Report: report, At: now, Copy: s.copy}
 	first, s.received = s.received == 0, sequence
-	if !f.deciding {
-		s.renewable = sequence
-	}
 	if first || !f.settled || now.Sub(before.At) >= routineWait || !routine(before.Report, report) {
 		f.undecided.ring()
 	}

@@ -6,18 +6,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/pgbaton/pgbaton/fsm"
 )
 
 // A reign is one term of this member as the leader. All that only a leader does belongs to it, and ends with it.
 type reign struct {
 	m *Monitor
 	// life outlasts any one call: an append must be seen to its end, even if its caller has left.
-	life  context.Context
-	began time.Time
-	// inherited has the formations that were between primaries when the reign began.
-	inherited map[fsm.FormationName]bool
+	life context.Context
 	// hosts are the monitors' own.
 	hosts atomic.Pointer[[]netip.Addr]
 
@@ -26,9 +21,12 @@ type reign struct {
 }
 
 func (m *Monitor) lead(ctx context.Context) {
-	r := &reign{m: m, life: ctx, began: time.Now(), newcomers: newBell(), unrenewed: newBell()}
+	r := &reign{m: m, life: ctx, newcomers: newBell(), unrenewed: newBell()}
 	r.hosts.Store(new([]netip.Addr))
-	r.inherit()
+	for name := range m.log.Histories() {
+		_, release := m.hold(name) // One that is in the log stays in memory.
+		release()
+	}
 	m.reign.Store(r)
 	m.config.Logger.Info("this monitor leads")
 	r.tasks.Go(r.renewLeases)
@@ -37,29 +35,6 @@ func (m *Monitor) lead(ctx context.Context) {
 	m.reign.Store(nil)
 	r.tasks.Wait()
 	m.config.Logger.Info("this monitor no longer leads")
-}
-
-func (r *reign) inherit() {
-	r.inherited = map[fsm.FormationName]bool{}
-	histories := r.m.log.Histories()
-	for name, history := range histories {
-		_, release := r.m.hold(name) // One that is in the log stays in memory.
-		release()
-		if history.Formation.LoggedStatus().Changing {
-			r.inherited[name] = true
-		}
-	}
-}
-
-// observe starts the deadlines of an inherited election anew. Their times were
-// read from another leader's clock, and waiting out a lease must not rest on two clocks agreeing.
-func (r *reign) observe(f *formation) moment {
-	at := r.m.observe(f)
-	if r.inherited[f.name] && r.began.After(at.heard.Since) {
-		at.heard.Since = r.began
-	}
-	at.hosts = append(at.hosts, *r.hosts.Load()...)
-	return at
 }
 
 // superviseAll gives each formation a goroutine of its own, so that none waits for another.
@@ -116,8 +91,8 @@ func (f *formation) appendGrants(grants []grant) []grant {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, s := range f.keepers {
-		if s.renewable > s.granted.Load() {
-			grants = append(grants, grant{s, s.renewable})
+		if s.received > s.granted.Load() {
+			grants = append(grants, grant{s, s.received})
 		}
 	}
 	return grants
