@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strconv"
 
@@ -31,8 +32,8 @@ func (p Progress) onLine(line string) {
 
 // Clone stops the server and copies source. What PGDATA held is untouched until
 // the copy is whole, and is then moved aside; the node keeps its own settings.
-func (s *Server) Clone(ctx context.Context, source fsm.Address, progress Progress) error {
-	if err := errors.Join(s.Kill(ctx), s.finishReplacing(), s.dropDrafts()); err != nil {
+func (s *Server) Clone(ctx context.Context, source Source, progress Progress) error {
+	if err := errors.Join(s.Kill(ctx), os.MkdirAll(s.config.PGData, 0o700), s.finishReplacing(), s.dropDrafts()); err != nil {
 		return err
 	}
 	if err := s.checkRoom(ctx, source); err != nil {
@@ -42,7 +43,7 @@ func (s *Server) Clone(ctx context.Context, source fsm.Address, progress Progres
 		// Streaming the WAL would take a second process, which would outlive a killed keeper.
 		// The node's slot on the source keeps the WAL until it is fetched.
 		err := s.run(ctx, helper{program: "pg_basebackup", onLine: progress.onLine, args: []string{
-			"--pgdata", dir, "--dbname", s.helperConninfo(source, "pgbaton-clone"),
+			"--pgdata", dir, "--dbname", s.helperConninfo(source.Address, "pgbaton-clone"),
 			"--wal-method=fetch", "--checkpoint=fast", "--progress", "--no-password", "--no-manifest",
 		}})
 		if err != nil {
@@ -52,8 +53,8 @@ func (s *Server) Clone(ctx context.Context, source fsm.Address, progress Progres
 	})
 }
 
-func (s *Server) checkRoom(ctx context.Context, source fsm.Address) error {
-	conn, err := s.dial(ctx, source, plainSession)
+func (s *Server) checkRoom(ctx context.Context, source Source) error {
+	conn, _, err := s.dialSource(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -66,8 +67,8 @@ func (s *Server) checkRoom(ctx context.Context, source fsm.Address) error {
 	need, free := fsm.Bytes(answer.number(0))+cloneHeadroom, fsm.Bytes(disk.Bavail)*fsm.Bytes(disk.Bsize)
 	if need > free {
 		return fmt.Errorf("a clone of %s needs %s and %s has %s free: nothing was deleted; make room, or move the old data away yourself",
-			source, need, s.config.PGData, free)
+			source.Address, need, s.config.PGData, free)
 	}
-	s.config.Logger.Info("there is room for a clone", "source", source.String(), "needs", need.String(), "free", free.String())
+	s.config.Logger.Info("there is room for a clone", "source", source.Address.String(), "needs", need.String(), "free", free.String())
 	return nil
 }

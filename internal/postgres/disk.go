@@ -50,7 +50,7 @@ func (s *Server) touchDisk() error {
 
 // Tidy bounds the log, and puts standby.signal back if a keeper died between a promotion and writing it.
 func (s *Server) Tidy(writable bool) error {
-	if writable {
+	if writable && s.Running() {
 		return errors.Join(s.trimLog(), writeStandbySignal(s.config.PGData))
 	}
 	return s.trimLog()

@@ -45,7 +45,7 @@ type admission struct {
 	resolved addressBook
 }
 
-// Admit says which hosts may connect, besides this one. KeepAdmitting and Start carry that out.
+// Admit says which hosts may connect, besides this one. Configure, Start and KeepAdmitting carry that out.
 func (s *Server) Admit(hosts []string) {
 	a := &s.admission
 	sorted := slices.Compact(append([]string{}, slices.Sorted(slices.Values(hosts))...))
@@ -66,9 +66,8 @@ func (a *admission) current() ([]string, addressBook) {
 // KeepAdmitting has pg_hba.conf follow the admitted hosts and their addresses, until ctx ends.
 func (s *Server) KeepAdmitting(ctx context.Context, result func(error)) {
 	for ctx.Err() == nil {
-		result(s.RefreshHBA()) // addresses need not wait for names
 		s.admission.resolve(ctx)
-		result(s.RefreshHBA())
+		result(s.refreshHBA())
 		select {
 		case <-ctx.Done():
 		case <-s.admission.changed:
@@ -96,8 +95,8 @@ func (a *admission) resolve(ctx context.Context) {
 	a.resolved = book
 }
 
-// RefreshHBA brings a running server's pg_hba.conf up to date with the addresses known now.
-func (s *Server) RefreshHBA() error {
+// refreshHBA brings a running server's pg_hba.conf up to date with the addresses known now.
+func (s *Server) refreshHBA() error {
 	if !s.Running() {
 		return nil
 	}

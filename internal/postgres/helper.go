@@ -47,7 +47,7 @@ func (s *Server) run(ctx context.Context, h helper) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	output := &lineWriter{onLine: h.onLine}
-	cmd := exec.CommandContext(ctx, s.config.Programs.path(h.program), h.args...)
+	cmd := exec.CommandContext(ctx, s.Programs().path(h.program), h.args...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.config.StateDir, childEnvironment(), diesWithParent()
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(h.input), output, time.Second
 	err := cmd.Run()

@@ -76,6 +76,10 @@ func (s *Server) isReal(timeline fsm.Timeline) bool {
 	return timeline == 1 || len(ancestors) > 0
 }
 
+func (s *Server) heardOfTimelineAbove(reached fsm.Timeline) bool {
+	return slices.ContainsFunc(s.timelinesIn(historyName), func(t fsm.Timeline) bool { return t > reached && s.isReal(t) })
+}
+
 // forgetUnreachedTimelines keeps a start from aiming at a placeholder, which
 // fails, or at a timeline that the node has heard of but has no WAL for.
 func (s *Server) forgetUnreachedTimelines() error {

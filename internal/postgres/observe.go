@@ -2,7 +2,9 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/pgbaton/pgbaton/fsm"
 )
@@ -15,71 +17,75 @@ const observeSQL = `
 SELECT recovering,
        CASE WHEN recovering THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,
        CASE WHEN NOT recovering THEN ` + writeTimelineSQL + ` END,
-       receiver.status = 'streaming', receiver.received_tli, receiver.flushed_lsn,
-       standby.application_name, sender.state = 'streaming', sender.flush_lsn, sender.replay_lsn
+       receiver.status = 'streaming', receiver.received_tli,
+       standby.application_name, sender.flush_lsn, (extract(epoch FROM sender.reply_time) * 1e6)::bigint
 FROM pg_is_in_recovery() recovering
 LEFT JOIN pg_stat_get_wal_receiver() receiver ON true
 LEFT JOIN (pg_stat_get_wal_senders() sender JOIN pg_stat_get_activity(NULL) standby USING (pid)) ON true`
 
+// ErrStarting says that the server has yet to take its first connection.
+var ErrStarting = errors.New("PostgreSQL is starting")
+
 // Observation is what a running server says of itself.
 type Observation struct {
 	InRecovery bool
-	Position   fsm.Position // flushed here
-	Replayed   fsm.LSN      // on a writable server, the same as Position
+	Position   fsm.Position // replayed, or on a writable server flushed
 	Streaming  bool         // from an upstream
 	Standbys   []Standby
 }
 
 // Standby is a node that streams from this server under its own name.
 type Standby struct {
-	Name              fsm.SlotName
-	Streaming         bool // it has caught up once; not so while it is starting or catching up
-	Flushed, Replayed fsm.LSN
-}
-
-// identified remembers the timeline of a replay position.
-type identified struct {
-	pid      int
-	position fsm.Position
+	Name    fsm.SlotName
+	Flushed fsm.LSN
+	Replied time.Time // on the standby's clock
 }
 
 // Observe asks the server one cheap question, on a kept connection. It has one caller.
 func (s *Server) Observe(ctx context.Context) (Observation, error) {
+	if !s.hasBeenReady() {
+		return Observation{}, ErrStarting
+	}
 	rows, err := s.observer.rows(ctx, observeSQL)
 	own, err := first(rows, err)
 	if err != nil {
 		return Observation{}, err
 	}
-	seen := Observation{InRecovery: own.truth(0), Replayed: own.lsn(1), Streaming: own.truth(3), Standbys: standbysIn(rows)}
-	switch {
-	case !seen.InRecovery:
-		seen.Position = fsm.Position{Timeline: fsm.Timeline(own.number(2)), LSN: seen.Replayed}
-	case seen.Streaming && own.lsn(5) > seen.Replayed:
-		seen.Position = fsm.Position{Timeline: fsm.Timeline(own.number(4)), LSN: own.lsn(5)}
-	case seen.Streaming && own.lsn(5) == seen.Replayed && s.lastIdentified.position.Timeline == fsm.Timeline(own.number(4)):
-		seen.Position = fsm.Position{Timeline: s.lastIdentified.position.Timeline, LSN: seen.Replayed}
-	default:
-		seen.Position, err = s.replayPosition(ctx, seen.Replayed)
+	seen := Observation{InRecovery: own.truth(0), Streaming: own.truth(3), Standbys: standbysIn(rows)}
+	seen.Position = fsm.Position{Timeline: fsm.Timeline(own.number(2)), LSN: own.lsn(1)}
+	if seen.InRecovery {
+		seen.Position.Timeline, err = s.replayTimeline(ctx, seen.Position.LSN, fsm.Timeline(own.number(4)))
 	}
 	return seen, err
 }
 
-// replayPosition asks for the replay timeline, which takes a connection of its own, only when replay has moved.
-func (s *Server) replayPosition(ctx context.Context, replayed fsm.LSN) (fsm.Position, error) {
-	if pid := s.PID(); s.lastIdentified.pid != pid || s.lastIdentified.position.LSN != replayed {
+// hasBeenReady reads the lock file, since every connection to a starting server costs a process and a line of log.
+func (s *Server) hasBeenReady() bool {
+	pid := s.PID()
+	if s.ready != pid && s.statusOf(pid) == "ready" {
+		s.ready = pid
+	}
+	return s.ready == pid
+}
+
+// replayTimeline takes a connection of its own, so it asks only when replay may have changed timelines.
+func (s *Server) replayTimeline(ctx context.Context, replayed fsm.LSN, receiving fsm.Timeline) (fsm.Timeline, error) {
+	pid, last := s.PID(), s.replayed.position
+	if s.replayed.pid != pid || last.LSN != replayed && last.Timeline != receiving {
 		identity, err := s.identifyLocal(ctx)
 		if err != nil {
-			return fsm.Position{}, err
+			return 0, err
 		}
-		s.lastIdentified = identified{pid, fsm.Position{Timeline: identity.position.Timeline, LSN: replayed}}
+		last.Timeline = identity.position.Timeline
 	}
-	return s.lastIdentified.position, nil
+	s.replayed = sighting{pid, fsm.Position{Timeline: last.Timeline, LSN: replayed}}
+	return last.Timeline, nil
 }
 
 func standbysIn(rows []row) (standbys []Standby) {
 	for _, r := range rows {
-		if strings.HasPrefix(r.text(6), fsm.SlotPrefix) {
-			standbys = append(standbys, Standby{Name: fsm.SlotName(r.text(6)), Streaming: r.truth(7), Flushed: r.lsn(8), Replayed: r.lsn(9)})
+		if strings.HasPrefix(r.text(5), fsm.SlotPrefix) {
+			standbys = append(standbys, Standby{Name: fsm.SlotName(r.text(5)), Flushed: r.lsn(6), Replied: time.UnixMicro(int64(r.number(7)))})
 		}
 	}
 	return standbys

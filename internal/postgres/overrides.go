@@ -74,7 +74,7 @@ func (s *Server) checkOverrides(fixed, changing []setting) error {
 			continue
 		}
 		if _, altered := lastValue(auto, ours.name); altered {
-			return fmt.Errorf("%s overrides %s, which failover rests on: run ALTER SYSTEM RESET %[2]s, then SELECT pg_reload_conf()", autoFile, ours.name)
+			return fmt.Errorf("%s overrides %s, which failover rests on: run ALTER SYSTEM RESET %[2]s, or remove its line, and reload", autoFile, ours.name)
 		}
 		return fmt.Errorf("%s sets %s, which failover rests on, below the line %s: remove it and reload", mainFile, ours.name, includeLine)
 	}

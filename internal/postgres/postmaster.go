@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +20,7 @@ type postmaster struct {
 	release context.CancelFunc
 }
 
-// Running reports whether the postmaster is alive. Its children may outlive it: see Kill.
+// Running reports whether the postmaster, or any child of it, is alive.
 func (s *Server) Running() bool { return s.postmaster.Load() != nil }
 
 // PID tells one life of the server from the next. It is zero when the server is not running.
@@ -30,7 +31,7 @@ func (s *Server) PID() int {
 	return 0
 }
 
-// Exits gets a value as soon as a postmaster has exited.
+// Exits gets a value as soon as a postmaster and its children are gone.
 func (s *Server) Exits() <-chan struct{} { return s.exits }
 
 // Adopt takes up a postmaster that an earlier keeper, or somebody else, has started.
@@ -58,7 +59,7 @@ func (s *Server) adopt() {
 	s.watch(process, lock.socket, func(ctx context.Context) { awaitExit(ctx, process) })
 }
 
-// watch makes process the postmaster until wait returns.
+// watch makes process the postmaster until wait returns, and then ends the children that it has left.
 func (s *Server) watch(process *os.Process, socket fsm.Address, wait func(context.Context)) {
 	ctx, release := context.WithCancel(context.Background())
 	p := &postmaster{process: process, socket: socket, release: release}
@@ -66,7 +67,7 @@ func (s *Server) watch(process *os.Process, socket fsm.Address, wait func(contex
 	go func() {
 		defer release()
 		wait(ctx)
-		if s.postmaster.CompareAndSwap(p, nil) {
+		if ctx.Err() == nil && s.sweep(ctx) == nil && s.postmaster.CompareAndSwap(p, nil) {
 			nudge(s.exits)
 		}
 	}()
@@ -89,10 +90,24 @@ func (s *Server) verified(pid int) *os.Process {
 	return process
 }
 
+// orphaned reports whether the last postmaster died without cleaning up.
+func (s *Server) orphaned() bool {
+	pid := readLockFile(s.dataPath(pidFile)).pid
+	return pid > 1 && !slices.Contains(serverProcesses(s.config.PGData), pid)
+}
+
+// Listening returns the port and the first address of the server that is running in pgdata, if one is.
+func Listening(pgdata string) (fsm.Address, bool) {
+	pgdata, err := filepath.EvalSymlinks(pgdata)
+	lock := readLockFile(filepath.Join(pgdata, pidFile))
+	return fsm.Address{Host: lock.listen, Port: lock.socket.Port}, err == nil && slices.Contains(serverProcesses(pgdata), lock.pid)
+}
+
 // lockFile is what postmaster.pid says. A part not yet written is zero.
 type lockFile struct {
 	pid    int
 	socket fsm.Address
+	listen string
 	status string
 }
 
@@ -101,5 +116,5 @@ func readLockFile(path string) lockFile {
 	lines := append(strings.Split(string(content), "\n"), make([]string, 8)...)
 	pid, _ := strconv.Atoi(lines[0])
 	port, _ := strconv.ParseUint(lines[3], 10, 16)
-	return lockFile{pid: pid, socket: fsm.Address{Host: lines[4], Port: uint16(port)}, status: strings.TrimSpace(lines[7])}
+	return lockFile{pid: pid, socket: fsm.Address{Host: lines[4], Port: uint16(port)}, listen: lines[5], status: strings.TrimSpace(lines[7])}
 }

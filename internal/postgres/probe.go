@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -19,18 +18,20 @@ type Probe struct {
 // Probe returns a probe of target, which the caller closes.
 func (s *Server) Probe(target fsm.Address) *Probe { return &Probe{server: s, target: target} }
 
-// Answers reports whether the target replied before ctx ended. An error from it is a reply too.
+// Answers reports whether the target showed itself to be a live primary before
+// ctx ended. An error such as "too many clients" does; "shutting down" does not.
 func (p *Probe) Answers(ctx context.Context) bool {
-	if p.conn != nil && !p.conn.IsClosed() {
-		// A backend's last words do not show that its postmaster lives, so a lost connection is dialled again.
-		if _, err := query(ctx, p.conn, `;`); err == nil || !p.conn.IsClosed() {
-			return true
+	if p.conn == nil || p.conn.IsClosed() {
+		var err error
+		if p.conn, err = p.server.dial(ctx, p.target, plainSession); err != nil {
+			return sqlState(err) != "" && sqlState(err) != cannotConnectNow
 		}
 	}
-	var err error
-	p.conn, err = p.server.dial(ctx, p.target, plainSession)
-	reply := new(pgconn.PgError)
-	return err == nil || errors.As(err, &reply)
+	answer, err := queryRow(ctx, p.conn, `SELECT pg_is_in_recovery()`)
+	if err != nil {
+		return !p.conn.IsClosed() // a backend's last words do not show that its postmaster lives
+	}
+	return !answer.truth(0)
 }
 
 // Close hangs up.

@@ -39,11 +39,12 @@ type Programs struct {
 
 func (p Programs) path(name string) string { return filepath.Join(p.Dir, name) }
 
-// FindPrograms returns the installation in bindir, or else the best one on this
-// host: of version need, or the newest if need is zero.
-func FindPrograms(ctx context.Context, bindir string, need Major) (Programs, error) {
+// FindPrograms returns the installation in bindir, or else this host's, one for
+// each version and the newest first. Unless need is zero, only that version will do.
+func FindPrograms(ctx context.Context, bindir string, need Major) ([]Programs, error) {
 	if bindir != "" {
-		return programsNamed(ctx, bindir, need)
+		programs, err := programsNamed(ctx, bindir, need)
+		return []Programs{programs}, err
 	}
 	var found []Programs
 	for _, dir := range likelyDirs(ctx) {
@@ -56,10 +57,11 @@ func FindPrograms(ctx context.Context, bindir string, need Major) (Programs, err
 		if need != 0 {
 			wanted = fmt.Sprintf("%d, which the data needs,", need)
 		}
-		return Programs{}, fmt.Errorf("found no server programs of PostgreSQL %s in PATH or the usual places\n"+
+		return nil, fmt.Errorf("found no server programs of PostgreSQL %s in PATH or the usual places\n"+
 			"  install them (the package postgresql or postgresql-server), or name their directory with --pg-bindir", wanted)
 	}
-	return slices.MaxFunc(found, func(a, b Programs) int { return cmp.Compare(a.Major, b.Major) }), nil
+	slices.SortStableFunc(found, func(a, b Programs) int { return cmp.Compare(b.Major, a.Major) })
+	return slices.CompactFunc(found, func(a, b Programs) bool { return a.Major == b.Major }), nil
 }
 
 func programsNamed(ctx context.Context, bindir string, need Major) (Programs, error) {

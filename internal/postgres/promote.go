@@ -11,15 +11,15 @@ import (
 // maxSkippedTimelines bounds the placeholders of one promotion: each is a promotion in a row that came to nothing.
 const maxSkippedTimelines = 1000
 
-// Promote makes a detached server, whose WAL ends at end, writable on the given
-// timeline. A promotion cannot be called off, so if ctx ends during one, the server is stopped.
-func (s *Server) Promote(ctx context.Context, end fsm.Position, timeline fsm.Timeline) error {
+// Promote makes a server with no upstream writable on the given timeline. A
+// promotion cannot be called off, so if ctx ends during one, the server is stopped.
+func (s *Server) Promote(ctx context.Context, timeline fsm.Timeline) error {
 	inRecovery, err := s.inRecovery(ctx)
 	if err != nil {
 		return err
 	}
 	if inRecovery {
-		if err := s.promote(ctx, end.Timeline, timeline); err != nil {
+		if err := s.promote(ctx, timeline); err != nil {
 			return err
 		}
 	}
@@ -34,8 +34,15 @@ func (s *Server) Promote(ctx context.Context, end fsm.Position, timeline fsm.Tim
 	return err
 }
 
-func (s *Server) promote(ctx context.Context, current, next fsm.Timeline) error {
-	if current == 0 || next <= current || next-current > maxSkippedTimelines {
+func (s *Server) promote(ctx context.Context, next fsm.Timeline) error {
+	if _, known := s.measuredEnd(); !known {
+		if _, err := s.Measure(ctx); err != nil {
+			return err
+		}
+	}
+	current := s.measured.position.Timeline
+	s.measured = sighting{}
+	if next <= current || next-current > maxSkippedTimelines {
 		return fmt.Errorf("cannot promote from timeline %d to timeline %d", current, next)
 	}
 	if err := errors.Join(s.skipTimelines(current, next), ctx.Err()); err != nil {

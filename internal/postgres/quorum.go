@@ -13,21 +13,15 @@ import (
 // markSQL commits one WAL record that changes no data, and returns where it ends.
 const markSQL = `SELECT pg_logical_emit_message(true, 'pgbaton', ''::text)`
 
-// Enforce applies settings to a writable server, and returns a position past
-// which no commit is acknowledged without settings.Quorum. Pass waited if
-// commits are known to have been waiting for some quorum already.
-func (s *Server) Enforce(ctx context.Context, settings Settings, waited bool) (fsm.Position, error) {
-	if err := s.Apply(ctx, settings); err != nil {
+// Confirm proves that a writable server enforces the quorum that it was configured
+// with. It returns a position past which no commit is acknowledged without that quorum.
+func (s *Server) Confirm(ctx context.Context, quorum Quorum) (fsm.Position, error) {
+	if err := s.checkInForce(ctx, []setting{{"synchronous_standby_names", quorum.String()}}); err != nil {
 		return fsm.Position{}, err
 	}
-	if settings.Quorum.K > 0 {
-		if err := s.checkOverrides([]setting{{"synchronous_commit", "on"}}, nil); err != nil {
+	if quorum.K > 0 {
+		if err := s.confirmWaiting(ctx); err != nil {
 			return fsm.Position{}, err
-		}
-		if !waited {
-			if err := s.awaitWaitingCommit(ctx); err != nil {
-				return fsm.Position{}, fmt.Errorf("checking that commits wait for standbys: %w", err)
-			}
 		}
 	}
 	answer, err := s.control.row(ctx, markSQL+", "+writeTimelineSQL)
@@ -35,6 +29,18 @@ func (s *Server) Enforce(ctx context.Context, settings Settings, waited bool) (f
 		return fsm.Position{}, err
 	}
 	return fsm.Position{Timeline: fsm.Timeline(answer.number(1)), LSN: answer.lsn(0)}, nil
+}
+
+func (s *Server) confirmWaiting(ctx context.Context) error {
+	pid := s.PID()
+	if err := s.checkOverrides([]setting{{"synchronous_commit", "on"}}, nil); err != nil || s.commitsWait == pid {
+		return err
+	}
+	if err := s.awaitWaitingCommit(ctx); err != nil {
+		return fmt.Errorf("checking that commits wait for standbys: %w", err)
+	}
+	s.commitsWait = pid
+	return nil
 }
 
 // awaitWaitingCommit commits until it sees one commit wait: it is the checkpointer that switches waiting on, in its own time.

@@ -11,15 +11,48 @@ import (
 // reloadPatience is how long a reload may take before its failure is looked into.
 const reloadPatience = 5 * time.Second
 
-// Apply writes the settings and returns when every process of the running server has been told of them.
-func (s *Server) Apply(ctx context.Context, settings Settings) error {
+// Configure writes the settings durably. If the server is running, it returns when every process has been told.
+func (s *Server) Configure(ctx context.Context, settings Settings) error {
+	restart, err := s.leaveMeasuredEnd(ctx, settings)
+	if err != nil {
+		return err
+	}
+	if settings.Quorum.K == 0 {
+		s.commitsWait = 0
+	}
 	stamp, err := s.writeSettings(settings)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", settingsFile, err)
 	}
-	p := s.postmaster.Load()
-	if p == nil {
-		return ErrNotRunning
+	if p := s.postmaster.Load(); p != nil {
+		return s.reload(ctx, p, settings, stamp)
+	}
+	if err := s.checkOverrides(nil, settings.role()); err != nil || !restart {
+		return err
+	}
+	return s.Start(ctx)
+}
+
+// leaveMeasuredEnd prepares a detached server for an upstream. Replay aims at the latest
+// timeline that it has heard of, and only a restart turns it from one that came to nothing.
+func (s *Server) leaveMeasuredEnd(ctx context.Context, settings Settings) (stopped bool, err error) {
+	end, known := s.measuredEnd()
+	if !known || settings.detached() {
+		return false, nil
+	}
+	s.measured = sighting{}
+	if stopped = s.heardOfTimelineAbove(end.Timeline); stopped {
+		s.config.Logger.Info("restarting PostgreSQL, which aims at a timeline that it never reached")
+		if err := s.Kill(ctx); err != nil {
+			return false, err
+		}
+	}
+	return stopped, s.forgetTimelinesAbove(end.Timeline)
+}
+
+func (s *Server) reload(ctx context.Context, p *postmaster, settings Settings, stamp string) error {
+	if err := s.writeHBA(); err != nil {
+		return err
 	}
 	if err := p.process.Signal(syscall.SIGHUP); err != nil {
 		return err

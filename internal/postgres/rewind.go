@@ -19,79 +19,76 @@ const rewindMark = "rewinding"
 // timelineAwareRewind is the first version whose pg_rewind looks past a target's last checkpoint for its timeline.
 const timelineAwareRewind Major = 16
 
-// ErrNeedsClone says that no rewind can mend the data.
-var ErrNeedsClone = errors.New("only a clone can mend this node")
+var errPoisoned = errors.New("a rewind was interrupted, so only a clone can mend this node")
 
 // Poisoned reports whether a rewind began to write and did not finish.
 func (s *Server) Poisoned() bool { return exists(s.statePath(rewindMark)) }
 
-// Rewind takes back what the server wrote after source's history left its own.
-// It leaves the server stopped, and the next Start needs source's WAL to become consistent.
-func (s *Server) Rewind(ctx context.Context, source fsm.Address, detached Settings, progress Progress) error {
+// Rewind takes back what a stopped server wrote after source's history left its
+// own. The next Start needs source's WAL to become consistent. After a failure,
+// the data is as it was unless Poisoned says otherwise.
+func (s *Server) Rewind(ctx context.Context, source Source, progress Progress) error {
 	if s.Poisoned() {
-		return fmt.Errorf("a rewind was interrupted: %w", ErrNeedsClone)
+		return errPoisoned
 	}
 	if old := namesWithPrefix(s.config.PGData, asidePrefix); len(old) > 0 {
-		return fmt.Errorf("pg_rewind would delete the old data in %s: %w", s.dataPath(old[0]), ErrNeedsClone)
+		return fmt.Errorf("pg_rewind would delete the old data in %s", s.dataPath(old[0]))
 	}
 	if err := s.prepareSource(ctx, source); err != nil {
-		return fmt.Errorf("preparing %s for a rewind: %w", source, err)
+		return err
 	}
-	if err := s.prepareTarget(ctx, detached); err != nil {
+	if err := s.prepareTarget(ctx); err != nil {
 		return err
 	}
 	if err := s.setRewindMark(); err != nil {
 		return err
 	}
-	return s.rewind(ctx, source, progress)
+	return s.rewind(ctx, source.Address, progress)
 }
 
+const checkpointTimelineSQL = `SELECT timeline_id FROM pg_control_checkpoint()`
+
 // prepareSource brings the source's control file, which pg_rewind believes, onto its timeline.
-func (s *Server) prepareSource(ctx context.Context, source fsm.Address) error {
-	conn, err := s.dial(ctx, source, replicationSession)
+func (s *Server) prepareSource(ctx context.Context, source Source) error {
+	conn, reached, err := s.dialSource(ctx, source)
 	if err != nil {
 		return err
 	}
 	defer hangUp(conn)
-	identity, err := identify(ctx, conn)
-	if err != nil {
-		return err
+	for _, sql := range []string{checkpointTimelineSQL, `CHECKPOINT; ` + checkpointTimelineSQL} {
+		if answer, err := queryRow(ctx, conn, sql); err != nil || fsm.Timeline(answer.number(0)) == reached.Timeline {
+			return err
+		}
 	}
-	answer, err := queryRow(ctx, conn, `SELECT timeline_id, pg_is_in_recovery() FROM pg_control_checkpoint()`)
-	switch {
-	case err != nil:
-		return err
-	case answer.truth(1):
-		return errors.New("it has not been promoted yet")
-	case fsm.Timeline(answer.number(0)) != identity.position.Timeline:
-		_, err = query(ctx, conn, `CHECKPOINT`)
-	}
-	return err
+	return fmt.Errorf("%s has no checkpoint on its timeline yet", source.Address)
 }
 
-// prepareTarget replays all local WAL as a standby, and shuts down cleanly.
-func (s *Server) prepareTarget(ctx context.Context, detached Settings) error {
-	if err := s.Start(ctx, detached); err != nil {
+// prepareTarget replays all local WAL as a standby with no upstream, and shuts down cleanly.
+func (s *Server) prepareTarget(ctx context.Context) error {
+	if err := s.Configure(ctx, Settings{Quorum: Quorum{K: 1}}); err != nil {
 		return err
 	}
-	end, err := s.Detach(ctx, detached)
+	if err := errors.Join(s.Start(ctx), s.awaitReady(ctx)); err != nil {
+		return err
+	}
+	end, err := s.Measure(ctx)
 	if err != nil {
 		return err
 	}
 	// With no restartpoint left to make, the shutdown records the very end of
 	// replay in the control file, where pg_rewind looks for the end of WAL.
-	answer, err := s.control.row(ctx, `CHECKPOINT; SELECT timeline_id FROM pg_control_checkpoint()`)
+	answer, err := s.control.row(ctx, `CHECKPOINT; `+checkpointTimelineSQL)
 	if err != nil {
 		return err
 	}
-	if s.config.Programs.Major < timelineAwareRewind && fsm.Timeline(answer.number(0)) != end.Timeline {
-		return fmt.Errorf("timeline %d has no checkpoint, so this version's pg_rewind would mistake it: %w", end.Timeline, ErrNeedsClone)
+	if s.Programs().Major < timelineAwareRewind && fsm.Timeline(answer.number(0)) != end.Timeline {
+		return fmt.Errorf("this node has no checkpoint on timeline %d, so PostgreSQL %d cannot rewind it", end.Timeline, s.Programs().Major)
 	}
 	return s.Stop(ctx)
 }
 
 func (s *Server) rewind(ctx context.Context, source fsm.Address, progress Progress) error {
-	var wrote, unreachable bool
+	wrote := false
 	err := s.run(ctx, helper{
 		program: "pg_rewind",
 		args: []string{
@@ -100,7 +97,6 @@ func (s *Server) rewind(ctx context.Context, source fsm.Address, progress Progre
 		},
 		onLine: func(line string) {
 			wrote = wrote || strings.Contains(line, "need to copy") // said before its first write
-			unreachable = unreachable || strings.Contains(line, "connection")
 			progress.onLine(line)
 		},
 	})
@@ -108,11 +104,9 @@ func (s *Server) rewind(ctx context.Context, source fsm.Address, progress Progre
 		return s.keepOwnFiles()
 	}
 	if exit := new(exec.ExitError); !wrote && errors.As(err, &exit) && exit.Exited() {
-		if err = errors.Join(err, s.clearRewindMark()); unreachable {
-			return err
-		}
+		return errors.Join(err, s.clearRewindMark())
 	}
-	return fmt.Errorf("%w: %w", err, ErrNeedsClone)
+	return err
 }
 
 func (s *Server) keepOwnFiles() error {

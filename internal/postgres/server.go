@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pgbaton/pgbaton/fsm"
 )
 
 // transitionPoll is how often a change under way is looked at. Writes may be waiting for it.
@@ -26,46 +28,69 @@ type Config struct {
 	Logger   *slog.Logger
 }
 
-// Server is one local PostgreSQL. One caller at a time may change it. Kill,
-// Admit, SyncSlots and the methods that only look may run beside that caller.
+// Server is one local PostgreSQL. One caller at a time may change it. Kill, the
+// upkeep and the methods that only look may run beside that caller.
 type Server struct {
 	config     Config
+	programs   atomic.Pointer[Programs]
 	socketDir  string
 	postmaster atomic.Pointer[postmaster]
 	launching  sync.Mutex // held while a postmaster is started or adopted
 	exits      chan struct{}
 	admission  admission
+	slots      slotKeeper
 
-	control, observer, slots session
-	lastIdentified           identified // the observer's
-	slotsInUse               sync.Mutex
+	// These belong to the caller that changes the server.
+	control     session
+	measured    sighting // the end of WAL, while the server stays detached
+	commitsWait int      // the postmaster under which a commit was seen waiting
+
+	// These belong to the caller of Observe.
+	observer session
+	replayed sighting
+	ready    int // the postmaster that has come to take connections
+}
+
+// sighting is a position that holds for one life of the server.
+type sighting struct {
+	pid      int
+	position fsm.Position
 }
 
 // Open takes charge of a server, and adopts it if it is running. The caller holds the only lock on its directories.
-func Open(config Config) (*Server, error) {
+func Open(ctx context.Context, config Config) (*Server, error) {
 	pgdata, err := filepath.EvalSymlinks(config.PGData)
 	if err != nil {
 		return nil, err
 	}
 	config.PGData = pgdata
 	s := &Server{config: config, exits: make(chan struct{}, 1)}
+	s.Use(config.Programs)
 	s.admission.changed = make(chan struct{}, 1)
-	s.control.server, s.observer.server, s.slots.server = s, s, s
+	s.control.server, s.observer.server, s.slots.session.server = s, s, s
 	if s.socketDir, err = socketDir(config.StateDir); err != nil {
 		return nil, fmt.Errorf("making a directory for PostgreSQL's socket: %w", err)
 	}
 	if err := s.finishReplacing(); err != nil {
 		return nil, fmt.Errorf("putting a finished copy in place in %s: %w", pgdata, err)
 	}
-	s.Adopt()
+	if s.Adopt(); !s.Running() && s.orphaned() {
+		return s, s.sweep(ctx)
+	}
 	return s, nil
 }
+
+// Use switches to another installation, for a cluster that has yet to be cloned.
+func (s *Server) Use(programs Programs) { s.programs.Store(&programs) }
+
+// Programs is the installation in use.
+func (s *Server) Programs() Programs { return *s.programs.Load() }
 
 // Close lets go of the server, and leaves it running.
 func (s *Server) Close() {
 	s.control.close()
 	s.observer.close()
-	s.slots.close()
+	s.slots.session.close()
 	if p := s.postmaster.Swap(nil); p != nil {
 		p.release()
 	}

@@ -20,10 +20,12 @@ const (
 
 	// firstTransactionTimeout is the first version that has transaction_timeout.
 	firstTransactionTimeout Major = 17
+
+	tooManyConnections = "53300"
+	cannotConnectNow   = "57P03" // starting up, or shutting down
 )
 
-// ErrNotRunning says that there is no postmaster to ask.
-var ErrNotRunning = errors.New("PostgreSQL is not running")
+var errNotRunning = errors.New("PostgreSQL is not running")
 
 type sessionKind bool
 
@@ -39,7 +41,7 @@ func (s *Server) sessionSettings() map[string]string {
 		"synchronous_commit": "local", "search_path": "pg_catalog,pg_temp",
 		"default_transaction_read_only": "off", "default_transaction_isolation": "read committed",
 	}
-	if s.config.Programs.Major >= firstTransactionTimeout {
+	if s.Programs().Major >= firstTransactionTimeout {
 		settings["transaction_timeout"] = "0"
 	}
 	return settings
@@ -85,9 +87,21 @@ func (s *Server) dial(ctx context.Context, to fsm.Address, kind sessionKind) (*p
 func (s *Server) dialLocal(ctx context.Context, kind sessionKind) (*pgconn.PgConn, error) {
 	p := s.postmaster.Load()
 	if p == nil {
-		return nil, ErrNotRunning
+		return nil, errNotRunning
 	}
-	return s.dial(ctx, p.socket, kind)
+	conn, err := s.dial(ctx, p.socket, kind)
+	if sqlState(err) == tooManyConnections && kind == plainSession {
+		return s.dial(ctx, p.socket, replicationSession) // clients cannot use up the WAL senders
+	}
+	return conn, err
+}
+
+// sqlState is empty unless err is a server's reply.
+func sqlState(err error) string {
+	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return reply.Code
+	}
+	return ""
 }
 
 func hangUp(conn *pgconn.PgConn) {

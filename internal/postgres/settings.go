@@ -20,16 +20,12 @@ const (
 
 	// stampSetting changes with every write of the file, so a session can tell that it has read it.
 	stampSetting = "pgbaton.settings_stamp"
-
-	// silentName is the application name of a standby that must not count as anyone.
-	silentName = "pgbaton-catchup"
 )
 
 // Settings are the ones that follow a node's role.
 type Settings struct {
 	Upstream fsm.Address  // zero: detached
 	Slot     fsm.SlotName // the slot on the upstream, and the name that the node acknowledges under
-	Silent   bool         // stream under a name that no quorum has
 	Quorum   Quorum
 }
 
@@ -92,11 +88,7 @@ func (s *Server) fixed() []setting {
 func (s Settings) role() []setting {
 	var upstream, slot string
 	if !s.detached() {
-		name := string(s.Slot)
-		if slot = name; s.Silent {
-			name = silentName
-		}
-		upstream = conninfo(s.Upstream, name) + libpqLiveness
+		upstream, slot = conninfo(s.Upstream, string(s.Slot))+libpqLiveness, string(s.Slot)
 	}
 	return []setting{{"primary_conninfo", upstream}, {"primary_slot_name", slot}, {"synchronous_standby_names", s.Quorum.String()}}
 }

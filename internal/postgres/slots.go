@@ -4,12 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/pgbaton/pgbaton/fsm"
 )
 
-// Slots says which peers need a slot, and how far each is known to have come; zero if that is unknown.
-type Slots map[fsm.SlotName]fsm.LSN
+// slotKeeper is shared by the step that names the peers and the upkeep of their slots.
+type slotKeeper struct {
+	sync.Mutex
+	session session
+	pid     int // the postmaster that peers were named for
+	peers   []fsm.SlotName
+}
+
+// Reached says how far each peer is known to have come.
+type Reached map[fsm.SlotName]fsm.LSN
 
 // A slot is spoiled if it has lost its WAL, or holds back vacuum for a standby that has gone elsewhere.
 const slotsSQL = `
@@ -26,21 +36,36 @@ type slot struct {
 	replayed fsm.LSN // how far it could be advanced: zero on a writable server, where its user does that
 }
 
-// SyncSlots makes our slots the wanted ones. Slots without fsm.SlotPrefix are never touched.
-func (s *Server) SyncSlots(ctx context.Context, wanted Slots) error {
-	s.slotsInUse.Lock()
-	defer s.slotsInUse.Unlock()
-	rows, err := s.slots.rows(ctx, slotsSQL)
+// KeepSlots sees that there is a slot for each of peers. Of the others, it drops only those with fsm.SlotPrefix.
+func (s *Server) KeepSlots(ctx context.Context, peers []fsm.SlotName) error {
+	s.slots.Lock()
+	defer s.slots.Unlock()
+	s.slots.pid, s.slots.peers = s.PID(), peers
+	return s.syncSlots(ctx, nil)
+}
+
+// TendSlots mends the slots that KeepSlots made, and on a standby advances them.
+func (s *Server) TendSlots(ctx context.Context, reached Reached) error {
+	s.slots.Lock()
+	defer s.slots.Unlock()
+	if !s.Running() || s.slots.pid != s.PID() {
+		return nil
+	}
+	return s.syncSlots(ctx, reached)
+}
+
+func (s *Server) syncSlots(ctx context.Context, reached Reached) error {
+	rows, err := s.slots.session.rows(ctx, slotsSQL)
 	if err != nil {
 		return fmt.Errorf("listing replication slots: %w", err)
 	}
 	present := map[fsm.SlotName]bool{}
 	for _, r := range rows {
 		existing := slot{name: fsm.SlotName(r.text(0)), active: r.number(1) != 0, kept: r.lsn(2), spoiled: r.truth(3), replayed: r.lsn(4)}
-		stays, failure := s.maintainSlot(ctx, existing, wanted)
+		stays, failure := s.maintainSlot(ctx, existing, reached[existing.name])
 		present[existing.name], err = stays, errors.Join(err, failure)
 	}
-	for name := range wanted {
+	for _, name := range s.slots.peers {
 		if !present[name] {
 			err = errors.Join(err, s.slotCall(ctx, `pg_create_physical_replication_slot(%s, immediately_reserve => true)`, name))
 		}
@@ -48,12 +73,11 @@ func (s *Server) SyncSlots(ctx context.Context, wanted Slots) error {
 	return err
 }
 
-func (s *Server) maintainSlot(ctx context.Context, existing slot, wanted Slots) (stays bool, err error) {
-	reached, needed := wanted[existing.name]
+func (s *Server) maintainSlot(ctx context.Context, existing slot, reached fsm.LSN) (stays bool, err error) {
 	switch target := min(reached, existing.replayed); {
 	case existing.active:
 		return true, nil
-	case !needed || existing.spoiled:
+	case !slices.Contains(s.slots.peers, existing.name) || existing.spoiled:
 		err = s.slotCall(ctx, `pg_drop_replication_slot(%s)`, existing.name)
 		return err != nil, err
 	case target > existing.kept:
@@ -63,7 +87,7 @@ func (s *Server) maintainSlot(ctx context.Context, existing slot, wanted Slots) 
 }
 
 func (s *Server) slotCall(ctx context.Context, call string, name fsm.SlotName) error {
-	if err := s.slots.exec(ctx, "SELECT "+fmt.Sprintf(call, literal(string(name)))); err != nil {
+	if err := s.slots.session.exec(ctx, "SELECT "+fmt.Sprintf(call, literal(string(name)))); err != nil {
 		return fmt.Errorf("replication slot %s: %w", name, err)
 	}
 	return nil

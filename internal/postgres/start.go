@@ -18,46 +18,51 @@ const (
 	promoteSignal = "promote"
 )
 
-// Start starts the server in recovery, unless it is running, and waits until it takes connections.
-func (s *Server) Start(ctx context.Context, settings Settings) error {
-	return s.start(ctx, settings, func() error { return writeStandbySignal(s.config.PGData) })
+// Start launches the server in recovery, unless it is running. It does not wait for it.
+func (s *Server) Start(ctx context.Context) error {
+	return s.start(ctx, func() error { return writeStandbySignal(s.config.PGData) })
 }
 
-// StartWritable is for the first start of a new cluster, which has nobody to lose a commit to.
-func (s *Server) StartWritable(ctx context.Context, settings Settings) error {
-	err := s.start(ctx, settings, func() error { return removeIfPresent(s.dataPath(standbySignal)) })
+// StartWritable is for the first start of a new cluster. It waits, so as to put standby.signal back.
+func (s *Server) StartWritable(ctx context.Context) error {
+	err := s.start(ctx, func() error { return removeIfPresent(s.dataPath(standbySignal)) })
+	if err == nil {
+		err = s.awaitReady(ctx)
+	}
 	return errors.Join(err, writeStandbySignal(s.config.PGData))
 }
 
-func (s *Server) start(ctx context.Context, settings Settings, setRole func() error) error {
-	if err := s.launchUnlessRunning(ctx, settings, setRole); err != nil {
-		return err
-	}
+func (s *Server) awaitReady(ctx context.Context) error {
 	return await(ctx, func() (bool, error) {
 		pid := s.PID()
 		if pid == 0 {
-			return false, fmt.Errorf("PostgreSQL exited as it started: %s", s.LastWords())
+			return false, fmt.Errorf("PostgreSQL stopped as it was starting: %s", s.LastWords())
 		}
-		lock := readLockFile(s.dataPath(pidFile))
-		return lock.pid == pid && lock.status == "ready", nil
+		return s.statusOf(pid) == "ready", nil
 	})
 }
 
-func (s *Server) launchUnlessRunning(ctx context.Context, settings Settings, setRole func() error) error {
+func (s *Server) statusOf(pid int) string {
+	if lock := readLockFile(s.dataPath(pidFile)); lock.pid == pid {
+		return lock.status
+	}
+	return ""
+}
+
+func (s *Server) start(ctx context.Context, setRole func() error) error {
 	s.launching.Lock()
 	defer s.launching.Unlock()
 	if s.adopt(); s.Running() {
 		return nil
 	}
-	if err := errors.Join(s.Kill(ctx), s.finishReplacing()); err != nil {
+	if err := errors.Join(s.sweep(ctx), s.finishReplacing()); err != nil {
 		return err
 	}
 	if s.Poisoned() {
-		return fmt.Errorf("a rewind was interrupted: %w", ErrNeedsClone)
+		return errPoisoned
 	}
-	_, err := s.writeSettings(settings)
-	if err = errors.Join(err, s.clearLeftovers(), s.writeHBA(), setRole(), ctx.Err()); err != nil {
-		return fmt.Errorf("preparing to start PostgreSQL: %w", err)
+	if err := errors.Join(s.clearLeftovers(), s.writeHBA(), setRole(), ctx.Err()); err != nil {
+		return err
 	}
 	return s.launch()
 }
@@ -81,7 +86,7 @@ func (s *Server) launch() error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(s.config.Programs.path("postgres"), "-D", s.config.PGData) //nolint:noctx // it outlives the keeper
+	cmd := exec.Command(s.Programs().path("postgres"), "-D", s.config.PGData) //nolint:noctx // it outlives the keeper
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.config.PGData, childEnvironment(), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -18,31 +18,42 @@ func (s *Server) Stop(ctx context.Context) error {
 		if err := p.process.Signal(syscall.SIGINT); err != nil && !errors.Is(err, os.ErrProcessDone) {
 			return err
 		}
-		if err := await(ctx, func() (bool, error) { return s.postmaster.Load() != p, nil }); err != nil {
-			return err
-		}
+		return s.awaitEnd(ctx, p)
 	}
-	return s.Kill(ctx)
+	return nil
 }
 
 // Kill stops the server at once, and returns when every process of it is gone.
 // It needs nothing from the disk, and ends suspended processes too.
 func (s *Server) Kill(ctx context.Context) error {
+	p := s.postmaster.Load()
+	if err := s.sweep(ctx); err != nil || p == nil {
+		return err
+	}
+	_ = p.process.Kill() // one that was launched this instant may have been missed
+	return s.awaitEnd(ctx, p)
+}
+
+func (s *Server) awaitEnd(ctx context.Context, p *postmaster) error {
+	return await(ctx, func() (bool, error) { return s.postmaster.Load() != p, nil })
+}
+
+// sweep ends every process of the server.
+func (s *Server) sweep(ctx context.Context) error {
 	began := time.Now()
-	s.signalAll(syscall.SIGQUIT)
+	if !s.signalAll(syscall.SIGQUIT) {
+		return nil
+	}
 	return await(ctx, func() (bool, error) {
 		if time.Since(began) > quitGrace {
-			s.signalAll(syscall.SIGKILL)
+			return !s.signalAll(syscall.SIGKILL), nil
 		}
-		return !s.Running() && len(serverProcesses(s.config.PGData)) == 0, nil
+		return len(serverProcesses(s.config.PGData)) == 0, nil
 	})
 }
 
 // signalAll takes its handles before it checks whose they are, so a reused pid is never hit.
-func (s *Server) signalAll(signal syscall.Signal) {
-	if p := s.postmaster.Load(); p != nil {
-		_ = p.process.Signal(signal) // fails only if it is gone
-	}
+func (s *Server) signalAll(signal syscall.Signal) (found bool) {
 	var handles []*os.Process
 	for _, pid := range serverProcesses(s.config.PGData) {
 		if process, err := os.FindProcess(pid); err == nil {
@@ -50,7 +61,7 @@ func (s *Server) signalAll(signal syscall.Signal) {
 		}
 	}
 	if len(handles) == 0 {
-		return
+		return false
 	}
 	still := serverProcesses(s.config.PGData)
 	for _, process := range handles {
@@ -59,6 +70,7 @@ func (s *Server) signalAll(signal syscall.Signal) {
 		}
 		_ = process.Release()
 	}
+	return true
 }
 
 // Checkpoint writes out what a shutdown would otherwise have to, while clients are still served.

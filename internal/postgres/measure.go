@@ -5,25 +5,21 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/pgbaton/pgbaton/fsm"
 )
 
-// ErrWritable says that the server is not in recovery.
-var ErrWritable = errors.New("PostgreSQL is not in recovery")
+var errWritable = errors.New("PostgreSQL is not in recovery")
 
-// Detach cuts the server off from any upstream, durably, and returns the end of its WAL.
-func (s *Server) Detach(ctx context.Context, settings Settings) (fsm.Position, error) {
-	settings.Upstream = fsm.Address{}
-	if err := s.Apply(ctx, settings); err != nil {
-		return fsm.Position{}, err
-	}
-	return s.endOfWAL(ctx)
+func (s *Server) measuredEnd() (fsm.Position, bool) {
+	return s.measured.position, s.measured.pid != 0 && s.measured.pid == s.PID()
 }
 
-// endOfWAL waits until a detached server has replayed all that it has.
-func (s *Server) endOfWAL(ctx context.Context) (fsm.Position, error) {
+// Measure waits until a server with no upstream has replayed all that it holds, and returns where that ends.
+func (s *Server) Measure(ctx context.Context) (fsm.Position, error) {
+	pid := s.PID()
+	if err := s.checkInForce(ctx, []setting{{"primary_conninfo", ""}}); err != nil {
+		return fsm.Position{}, err
+	}
 	received, replayed, err := s.awaitIdleReplay(ctx)
 	if err == nil && received > replayed {
 		// The rest may be half a record. But when a stream ends, replay can go to
@@ -36,7 +32,11 @@ func (s *Server) endOfWAL(ctx context.Context) (fsm.Position, error) {
 		return fsm.Position{}, fmt.Errorf("waiting for replay to reach the end of WAL: %w", err)
 	}
 	identity, err := s.identifyLocal(ctx)
-	return fsm.Position{Timeline: identity.position.Timeline, LSN: replayed}, err
+	if err != nil {
+		return fsm.Position{}, err
+	}
+	s.measured = sighting{pid, fsm.Position{Timeline: identity.position.Timeline, LSN: replayed}}
+	return s.measured.position, nil
 }
 
 const replayStateSQL = `
@@ -52,7 +52,7 @@ func (s *Server) awaitIdleReplay(ctx context.Context) (received, replayed fsm.LS
 		case err != nil:
 			return false, err
 		case !state.truth(0):
-			return false, ErrWritable
+			return false, errWritable
 		case state.truth(1):
 			return false, s.control.exec(ctx, `SELECT pg_wal_replay_resume()`)
 		}
@@ -78,27 +78,4 @@ func (s *Server) wakeReplay(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
 	defer cancel()
 	return errors.Join(err, s.control.exec(ctx, `SELECT pg_wal_replay_resume()`))
-}
-
-// identity is the answer to IDENTIFY_SYSTEM. On a standby the timeline is the one being replayed.
-type identity struct {
-	systemID fsm.SystemID
-	position fsm.Position
-}
-
-func identify(ctx context.Context, conn *pgconn.PgConn) (identity, error) {
-	answer, err := queryRow(ctx, conn, `IDENTIFY_SYSTEM`)
-	if err != nil {
-		return identity{}, err
-	}
-	return identity{fsm.SystemID(answer.number(0)), fsm.Position{Timeline: fsm.Timeline(answer.number(1)), LSN: answer.lsn(2)}}, nil
-}
-
-func (s *Server) identifyLocal(ctx context.Context) (identity, error) {
-	conn, err := s.dialLocal(ctx, replicationSession)
-	if err != nil {
-		return identity{}, err
-	}
-	defer hangUp(conn)
-	return identify(ctx, conn)
 }
