@@ -19,7 +19,9 @@ type Election struct {
 	// LastSeen is the old primary's last known position. It is set only if
 	// that primary is known to stop at the end of its lease.
 	LastSeen Position `json:"last_seen"`
-	Fence    Fence    `json:"fence,omitempty"`
+	// Lease is the old primary's. Settings that change after its loss never reach it.
+	Lease Lease `json:"lease"`
+	Fence Fence `json:"fence,omitempty"`
 	// Required, once known, is a position that holds every acknowledged commit.
 	Required Position `json:"required"`
 	// Round is nil while positions are being gathered, which they have been since GatheringAt.
@@ -51,7 +53,7 @@ const (
 )
 
 func (f *Formation) startElection(at Record) {
-	f.Election = &Election{Started: at.Revision, StartedAt: at.Time, GatheringAt: at.Time, Passed: NodeSet{f.Reign.Primary}}
+	f.Election = &Election{Started: at.Revision, StartedAt: at.Time, GatheringAt: at.Time, Lease: f.lease(), Passed: NodeSet{f.Reign.Primary}}
 	if f.Switchover != nil {
 		f.Election.Preferred = f.Switchover.To
 	}

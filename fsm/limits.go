@@ -12,8 +12,9 @@ const (
 )
 
 const (
-	maxAdmitted = 1024 // hosts in pg_hba.conf; past it, the one admitted first makes room
-	maxDropped  = 256  // dropped keepers that are still told so when they come back
+	maxKeyLength = 128
+	maxAdmitted  = 1024 // hosts in pg_hba.conf; past it, the one admitted first makes room
+	maxDropped   = 256  // dropped keepers that are still told so when they come back
 
 	caughtUpLag      Bytes = 16 << 20  // a standby this close joins the quorum
 	maxSwitchoverLag Bytes = 256 << 20 // writes would pause while a target replays more than this

@@ -57,11 +57,12 @@ func Admit(f Formation, host netip.Addr) []Event {
 func (r Registration) check() error {
 	formation, errFormation := ParseFormationName(string(r.Formation))
 	name, errName := ParseNodeName(string(r.Name))
-	_, errKey := parseName("keeper's key", string(r.Key))
-	if err := cmp.Or(errFormation, errName, errKey, r.Address.Check()); err != nil {
+	if err := cmp.Or(errFormation, errName, r.Address.Check()); err != nil {
 		return refuse(Invalid, "%s", err)
 	}
 	switch {
+	case r.Key == "" || len(r.Key) > maxKeyLength:
+		return refuse(Invalid, "a keeper's key must have 1 to %d characters", maxKeyLength)
 	case formation != r.Formation || name != r.Name:
 		return refuse(Invalid, "write the names as %q and %q", formation, name)
 	case r.CandidatePriority < 0 || r.CandidatePriority > MaxPriority:

@@ -68,14 +68,15 @@ func (v *view) detached(name NodeName) bool {
 // leaseRanOut goes by the candidate's clock. The old primary last heard from
 // the monitor, and from the candidate, before the candidate reached stop_replication.
 func (v *view) leaseRanOut() bool {
-	if v.Election.Round == nil {
+	e := v.Election
+	if e.Round == nil || !e.Forced && !e.Lease.Watch.Has(e.Round.Candidate) {
 		return false
 	}
-	candidate := v.node(v.Election.Round.Candidate)
+	candidate := v.node(e.Round.Candidate)
 	if candidate.Assigned != StopReplication || !v.reached(candidate) {
 		return false
 	}
-	return v.report(candidate).ReachedFor >= v.Settings.DemoteTimeout+leaseMargin
+	return v.report(candidate).ReachedFor >= e.Lease.Timeout+leaseMargin
 }
 
 // advanceCandidate walks the candidate as far as stop_replication.
@@ -198,7 +199,7 @@ func (v *view) roundTrouble() (why string, blamed NodeSet) {
 func (v *view) awaitsFenceOnly(candidate *Node) bool {
 	return v.Election.Fence != fenceQuorum && v.Election.Fence != fenceKeeper &&
 		candidate.Assigned == StopReplication && v.reached(candidate) &&
-		v.report(candidate).ReachedFor < v.Settings.DemoteTimeout+roundDeadline
+		v.report(candidate).ReachedFor < v.Election.Lease.Timeout+roundDeadline
 }
 
 func (v *view) couldLoseLess() bool {

@@ -133,7 +133,7 @@ func (v *view) diagnoseElection() []string {
 	}
 	if _, waiting := v.AwaitsFence(); waiting {
 		return []string{fmt.Sprintf("%s is ready, and waits until %s has stopped or its demote-timeout of %s has run out",
-			v.Election.Round.Candidate, v.Reign.Primary, v.Settings.DemoteTimeout)}
+			v.Election.Round.Candidate, v.Reign.Primary, v.Election.Lease.Timeout)}
 	}
 	return []string{"a new primary is being elected"}
 }

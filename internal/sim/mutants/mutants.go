@@ -56,7 +56,7 @@ var mutants = []mutant{
 	},
 	{
 		"wait out half of the lease", "fsm/rules_election.go",
-		">= v.Settings.DemoteTimeout+leaseMargin", ">= v.Settings.DemoteTimeout/2",
+		">= e.Lease.Timeout+leaseMargin", ">= e.Lease.Timeout/2",
 	},
 	{
 		"rely on a lease that the primary has not heard of", "fsm/rules_loss.go",
