@@ -131,7 +131,7 @@ func TestARouterThatShutsDownSaysWhatIsKnown(t *testing.T) {
 }
 
 // writeUntil counts acknowledged inserts, and stops at the first error.
-func writeUntil(r *rig, stop context.Context, options, table string, inBlock bool, acknowledged *atomic.Int64) error {
+func writeUntil(stop context.Context, r *rig, options, table string, inBlock bool, acknowledged *atomic.Int64) error {
 	conn, err := pgx.Connect(r.ctx, r.url(options))
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func TestBusyWritersSeeNoErrorAcrossSwitchovers(t *testing.T) {
 	for _, mode := range []string{"cache_statement", "describe_exec", "simple_protocol"} {
 		for _, inBlock := range []bool{false, true} {
 			writers = append(writers, inBackground(func() error {
-				return writeUntil(r, stop, "default_query_exec_mode="+mode, table, inBlock, &acknowledged)
+				return writeUntil(stop, r, "default_query_exec_mode="+mode, table, inBlock, &acknowledged)
 			}))
 		}
 	}

@@ -47,6 +47,7 @@ func TestASessionKeepsWhatTheServerWouldHave(t *testing.T) {
 		"session user":       {"", []string{"set session authorization " + role}, "select session_user", role},
 		"encoding":           {"", []string{"set names 'LATIN1'", "set app.tenant = '\xe9'"}, tenant, "\xe9"},
 		"PREPARE":            {"", []string{`PREPARE "A;b" (int) as select $1 + length(';')`}, `execute "A;b" (1)`, "2"},
+		"PREPARE twice":      {"", []string{"prepare p as select 4; deallocate p; prepare p as select 4"}, "execute p", "4"},
 		"EXECUTE that sets":  {"", []string{"prepare p as select set_config('app.tenant', $1, false)", "execute p ('3')"}, tenant, "3"},
 	} {
 		eachMove(t, name, func(t *testing.T, r *rig, move func()) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -51,16 +52,17 @@ func (st *state) restore(l *link, inTransaction bool) error {
 		messages = encode(append(messages, c.messages...), &pgproto3.Sync{})
 	}
 	// Replies are read meanwhile, or both sides could block on full buffers.
-	sent := make(chan error, 1)
-	go func() { sent <- l.out.send(messages) }()
+	// A failed write shows as a failed read.
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	writer.Go(func() { _ = l.out.send(messages) })
 	for _, c := range chores {
 		if err := c.await(l); err != nil {
 			l.close()
-			<-sent
 			return err
 		}
 	}
-	return <-sent
+	return nil
 }
 
 func (st *state) chores(inTransaction bool) []chore {

@@ -118,21 +118,24 @@ func endsInTrue(arguments lexer) bool {
 	return false
 }
 
-// findPrepare returns the one PREPARE of name in source, or "" if there is not
-// exactly one. The server keeps the whole query string, whose other statements
+// findPrepare returns the PREPARE of name in source, or "" if there are none or
+// differing ones. The server keeps the whole query string, whose other statements
 // must not run again.
 func findPrepare(source []byte, name string, backslashEscapes bool) (found string) {
 	for l := (lexer{rest: source, backslashEscapes: backslashEscapes}); len(l.rest) > 0; {
-		start, ahead := l.rest, l
+		l.skipBlanks()
+		ahead, end := l, l.rest
 		for !l.next().endsStatement() {
+			end = l.rest
 		}
+		text := ahead.rest[:len(ahead.rest)-len(end)]
 		if !ahead.next().is("prepare") || identifier(ahead.next()) != name {
 			continue
 		}
-		if found != "" {
+		if found != "" && found != string(text) {
 			return ""
 		}
-		found = string(start[:len(start)-len(l.rest)])
+		found = string(text)
 	}
 	return found
 }

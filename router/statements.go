@@ -88,7 +88,8 @@ func (all *statements) abandon(r request) {
 		r.statement.missing = len(r.statement.parse) > 0
 	case r.kind == msgQuery || r.statement == &all.unnamed:
 		// The server may still have an earlier unnamed statement, which we forgot.
-		all.unnamed = statement{effect: unreadable}
+		all.unnamed.parse, all.unnamed.missing = nil, false
+		all.unnamed.effect |= unreadable
 	case r.kind == msgParse:
 		all.settled(r.statement)
 	}
