@@ -56,13 +56,15 @@ func Open(ctx context.Context, spec Spec) (*Lab, error) {
 	return l, nil
 }
 
-func (l *Lab) findPostgres(ctx context.Context, bindir string) (err error) {
+func (l *Lab) findPostgres(ctx context.Context, bindir string) error {
 	if bindir == "" {
 		bindir = os.Getenv("PGBATON_PG_BINDIR")
 	}
-	if l.Postgres, err = postgres.FindPrograms(ctx, bindir, 0); err != nil {
+	installed, err := postgres.FindPrograms(ctx, bindir, 0)
+	if err != nil {
 		return err
 	}
+	l.Postgres = installed[0]
 	// Nothing else is passed on: the caller's variables could aim the programs at a real cluster.
 	l.env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
 	if bindir != "" {

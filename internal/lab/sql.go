@@ -28,8 +28,8 @@ func (l *Lab) Door(uri string) Door { return Door{URI: uri, lab: l, from: l.App}
 
 // Door is the way to the node's PostgreSQL from its own host, which no cut blocks.
 func (n *Node) Door() Door {
-	// A standby would log each of the writes that it refuses.
-	return Door{URI: SuperuserURI(n.Addr()) + "&log_min_messages=log", lab: n.lab, from: n.Host}
+	// A standby would log each of the writes that it refuses, and a test may have set a timeout for everyone.
+	return Door{URI: SuperuserURI(n.Addr()) + "&log_min_messages=log&statement_timeout=0", lab: n.lab, from: n.Host}
 }
 
 // Door is the application's way to the router.
