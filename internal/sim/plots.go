@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -72,7 +73,7 @@ func failoverUponFailover(w *world) {
 
 func (w *world) losePrimary(lasts time.Duration) {
 	losses := []fault{killPostgres, crashHost, isolateHost, freezeHost, cutFromPeers, splitOff}
-	w.strike(losses[w.random.IntN(len(losses))], w.host(w.monitor.formation.Reign.Primary), lasts)
+	w.strike(losses[w.random.IntN(len(losses))], cmp.Or(w.host(w.monitor.formation.Reign.Primary), w.anyHost()), lasts)
 }
 
 // restoreAfterFailover gives the monitor a log in which a deposed primary still reigns.

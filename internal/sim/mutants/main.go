@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/pgbaton/pgbaton/internal/sim"
 )
 
 func main() {
@@ -50,11 +52,15 @@ func try(m mutant, runs string) (string, error) {
 	}
 	output, err := exec.Command(soak, "-runs", runs).Output()
 	complaint, _, _ := strings.Cut(string(output), "\n")
-	switch {
-	case err == nil:
+	if err == nil {
 		return "", errors.New("it survived: " + complaint)
-	case !strings.HasPrefix(complaint, "seed "):
-		return "", fmt.Errorf("the simulator did not run: %w", err)
+	}
+	var seed uint64
+	if _, unread := fmt.Sscanf(complaint, "seed %d:", &seed); unread != nil || strings.Contains(complaint, "panic") {
+		return "", fmt.Errorf("it crashed, which shows nothing of the checks: %s (%w)", complaint, err)
+	}
+	if _, err := sim.Run(seed); err != nil {
+		return "", fmt.Errorf("the unbroken rules fail too: %w", err)
 	}
 	return complaint, nil
 }
