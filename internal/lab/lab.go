@@ -122,6 +122,8 @@ func (l *Lab) PGProgram(name string) string { return filepath.Join(l.Postgres.Di
 
 // Run runs a program on a host to its end, in the environment that the servers have.
 func (l *Lab) Run(ctx context.Context, host *sandbox.Host, args ...string) (sandbox.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
 	return host.Run(ctx, sandbox.Command{Args: args, Env: l.env})
 }
 
