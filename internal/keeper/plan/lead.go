@@ -31,6 +31,8 @@ func (p *Planner) lead(now time.Time) Step {
 		return p.await(now)
 	case p.founding():
 		return p.found()
+	case p.facts.Unanswered:
+		return p.await(now)
 	case !p.configured():
 		return p.configure()
 	default:
@@ -88,7 +90,7 @@ func (p *Planner) cannotServe() bool {
 	case fsm.ServerWritable:
 		return p.facts.SystemID != a.Cluster.SystemID || p.facts.Position.Known() && p.facts.Position.Timeline != a.Timeline
 	case fsm.ServerInRecovery:
-		return !p.reign.mayPromote
+		return !p.reign.mayPromote && !p.facts.Unanswered // No answer may mean that it is busy with its first writes.
 	case fsm.ServerStarting:
 		return false // It may be a busy primary that this keeper has yet to get a word out of.
 	default:
