@@ -17,7 +17,7 @@ const (
 )
 
 // Refusal is the error of every command. It names the cause and the next step.
-type Refusal struct {
+type Refusal struct { //nolint:errname // "refusal" is the word that operators and docs use
 	Grounds Grounds
 	Message string
 }

@@ -61,7 +61,7 @@ func (m *monitor) leave() {
 func (m *monitor) resume(restarted bool) {
 	if restarted {
 		m.heard = fsm.Observations{Keepers: map[fsm.NodeKey]fsm.Observation{}}
-		m.clock.start = m.clock.start.Add(m.world.between(0, 4*time.Second) - m.world.between(0, 4*time.Second))
+		m.clock.start = m.clock.start.Add(m.world.between(-4*time.Second, 4*time.Second))
 	}
 	m.absent--
 	m.heard.Since = m.now()

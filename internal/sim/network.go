@@ -7,7 +7,7 @@ type place int
 
 const (
 	monitorPlace place = 0
-	maxPlaces          = 8
+	maxPlaces    place = 8
 )
 
 // network loses, delays and reorders messages. A link can be cut in one direction alone.
@@ -44,7 +44,7 @@ func (n *network) sever(a, b place, change int) {
 }
 
 func (n *network) isolate(p place, change int) {
-	for other := range place(maxPlaces) {
+	for other := range maxPlaces {
 		if other != p {
 			n.sever(p, other, change)
 		}

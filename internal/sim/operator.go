@@ -35,7 +35,7 @@ func (w *world) operate() {
 			err = w.onNode(fsm.DropNode, name)
 		}
 	default:
-		if len(w.hosts) < maxPlaces-1 && w.monitor.generation == 0 {
+		if place(len(w.hosts)) < maxPlaces-1 && w.monitor.generation == 0 {
 			w.addHost(hostName(len(w.hosts)), 50, true)
 		}
 	}

@@ -26,17 +26,17 @@ func (o Outcome) Add(other Outcome) Outcome {
 	return Outcome{o.Runs + other.Runs, o.Faults + other.Faults, o.Promotions + other.Promotions, o.Commits + other.Commits, o.Simulated + other.Simulated}
 }
 
-// Failure is a broken promise.
-type Failure struct {
+// SeedError is a broken promise.
+type SeedError struct {
 	Seed  uint64
 	Cause error
 }
 
-func (f *Failure) Error() string {
+func (f *SeedError) Error() string {
 	return fmt.Sprintf("seed %d: %s\n  replay it: go run ./internal/sim/soak -trace -seed %[1]d", f.Seed, f.Cause)
 }
 
-// Run plays one seed, and returns a *Failure if a promise is broken.
+// Run plays one seed, and returns a *SeedError if a promise is broken.
 func Run(seed uint64) (Outcome, error) { return play(seed, nil) }
 
 // Trace plays one seed, and tells everything that happens in it.
@@ -54,7 +54,7 @@ func play(seed uint64, trace *strings.Builder) (outcome Outcome, err error) {
 			w.violate("panic: %v", cause)
 		}
 		if w.violation != nil {
-			err = &Failure{seed, w.violation}
+			err = &SeedError{seed, w.violation}
 		}
 	}()
 	w.startWriters()
@@ -77,7 +77,7 @@ func (w *world) startWriters() {
 
 func (w *world) mustSettle(when string) {
 	w.idle = false
-	if !w.runUntil(settleLimit, w.judge.settled) && !(w.replayingRewind() && w.runUntil(rewindLimit, w.judge.settled)) {
+	if !w.runUntil(settleLimit, w.judge.settled) && (!w.replayingRewind() || !w.runUntil(rewindLimit, w.judge.settled)) {
 		w.violate("the formation did not settle %s: %s", when, strings.Join(w.monitor.status().Diagnosis, "; "))
 		return
 	}

@@ -28,8 +28,9 @@ const (
 	Rewind Kind = "rewind"
 	// Configure writes Config durably. If the server is running, it ends when every process has been told.
 	Configure Kind = "configure"
-	// Start launches the server in recovery, and StartWritable as a primary. Neither waits for it to take connections.
-	Start         Kind = "start"
+	// Start launches the server in recovery. It need not wait for it to take connections.
+	Start Kind = "start"
+	// StartWritable launches a founder's server as a primary.
 	StartWritable Kind = "start writable"
 	// KeepSlots makes the slots match Config.Peers.
 	KeepSlots Kind = "keep slots"
