@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func command(t *testing.T, args ...string) *exec.Cmd {
+func command(t testing.TB, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
@@ -37,7 +37,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -47,10 +47,11 @@ func must(t *testing.T, err error) {
 type process struct {
 	*exec.Cmd
 	*client.Client
-	log *bufio.Scanner
+	address string
+	log     *bufio.Scanner
 }
 
-func run(t *testing.T, dir string, args ...string) process {
+func run(t testing.TB, dir string, args ...string) process {
 	t.Helper()
 	p := process{Cmd: command(t, append([]string{"run", "--insecure", "--listen=127.0.0.1:0", "--data-dir", dir}, args...)...)}
 	stderr, err := p.StderrPipe()
@@ -58,24 +59,27 @@ func run(t *testing.T, dir string, args ...string) process {
 	must(t, p.Start())
 	t.Cleanup(func() { _ = p.Wait() })
 	p.log = bufio.NewScanner(stderr)
-	p.Client, err = client.New(client.Config{Monitors: p.logs(t, `advertise=(\S+)`), Insecure: true, Patience: patience})
+	p.address = p.logs(t, `advertise=(\S+)`)[0]
+	p.Client, err = client.New(client.Config{Monitors: []string{p.address}, Insecure: true, Patience: patience})
 	must(t, err)
 	return p
 }
 
 // logs waits for a line, and returns what the pattern's groups matched.
-func (p process) logs(t *testing.T, pattern string) []string {
+func (p process) logs(t testing.TB, pattern string) []string {
 	t.Helper()
+	var seen []string
 	for p.log.Scan() {
-		if t.Log(p.log.Text()); regexp.MustCompile(pattern).MatchString(p.log.Text()) {
+		seen = append(seen, p.log.Text())
+		if regexp.MustCompile(pattern).MatchString(p.log.Text()) {
 			return regexp.MustCompile(pattern).FindStringSubmatch(p.log.Text())[1:]
 		}
 	}
-	t.Fatalf("the monitor ended without logging %s", pattern)
+	t.Fatalf("the monitor ended without logging %s:\n%s", pattern, strings.Join(seen, "\n"))
 	return nil
 }
 
-func (p process) register(t *testing.T) {
+func (p process) register(t testing.TB) {
 	must(t, p.Register(t.Context(), fsm.Registration{Formation: "default", Name: "a", Key: "key", Address: fsm.Address{Host: "127.0.0.1", Port: 1}}))
 }
 

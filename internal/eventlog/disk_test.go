@@ -105,6 +105,14 @@ func TestDamageIsNamedAtStart(t *testing.T) {
 	}
 }
 
+func TestAFirstStartThatWasCutShortBeginsAgain(t *testing.T) {
+	dir := t.TempDir()
+	m := open(t, Config{Dir: dir, Joining: true})
+	must(t, m.store.SetUint64(currentTermKey, 1)) // Raft's first write.
+	m.stop()
+	openLeader(t, Config{Dir: dir}).grow(t, "one", 1)
+}
+
 func TestANewerFormatIsRefused(t *testing.T) {
 	dir := copySample(t)
 	edit(t, dir, identityFile, func(data []byte) []byte { return bytes.Replace(data, []byte(`"format":1`), []byte(`"format":2`), 1) })

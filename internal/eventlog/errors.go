@@ -16,12 +16,12 @@ var (
 	ErrUnknown = errors.New("the monitor lost its leadership midway, so the change may or may not take effect")
 )
 
-// Refusal is a request that was understood and turned down. It changed nothing.
-type Refusal string
+// RefusalError is a request that was understood and turned down. It changed nothing.
+type RefusalError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r RefusalError) Error() string { return string(r) }
 
-func refuse(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
+func refuse(format string, args ...any) error { return RefusalError(fmt.Sprintf(format, args...)) }
 
 // format is the version of everything that this package stores.
 const format = 1

@@ -32,7 +32,8 @@ func (l *Log) ID() MemberID { return l.identity.Load().Member }
 // Group names this member's group. It is empty until the member has joined one.
 func (l *Log) Group() GroupID { return l.identity.Load().Group }
 
-// Joined records the group that has admitted this member.
+// Joined records the group that has admitted this member. From then on an
+// empty log counts as damage, so call it only once Applied is above zero.
 func (l *Log) Joined(group GroupID) error {
 	if err := l.adopt(group); err != nil {
 		return writeError(l.config.Dir, err)

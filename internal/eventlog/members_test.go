@@ -12,6 +12,7 @@ func (m *member) admit(t *testing.T, config Config) *member {
 	config.Joining = true
 	joiner := open(t, config)
 	must(t, m.Admit(t.Context(), joiner.ID(), joiner.config.Advertise))
+	eventually(t, "the first entry", func() bool { return joiner.Applied() > 0 })
 	must(t, joiner.Joined(m.Group()))
 	return joiner
 }
@@ -56,8 +57,7 @@ func TestOnlyTheLeaderAppends(t *testing.T) {
 func TestANonVoterCannotVouchForALeader(t *testing.T) {
 	members := group(t, 2)
 	leader := members[0]
-	bystander := leader.admit(t, Config{Dir: t.TempDir()})
-	eventually(t, "the non-voter to follow", func() bool { return bystander.Applied() > 0 })
+	leader.admit(t, Config{Dir: t.TempDir()})
 	members[1].stop()
 	if err := leader.Verify(t.Context()); !errors.Is(err, ErrNotLeader) {
 		t.Fatalf("a leader without a majority was verified: %v", err)

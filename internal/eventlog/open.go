@@ -119,20 +119,22 @@ func (l *Log) inspect(snapshots raft.SnapshotStore) (bool, error) {
 		return false, err
 	}
 	term, _ := l.store.GetUint64(currentTermKey) // A new store has no such key.
-	used, err := raft.HasExistingState(l.store, l.store, snapshots)
+	last, errLast := l.store.LastIndex()
+	kept, errKept := snapshots.List()
+	used := last > 0 || len(kept) > 0
 	switch {
-	case err != nil:
-		return false, err
-	case used && !found:
+	case errLast != nil || errKept != nil:
+		return false, errors.Join(errLast, errKept)
+	case (used || term > 0) && !found:
 		return false, fmt.Errorf("%s is missing", identityFile)
 	case id.Group != "" && term == 0:
 		return false, fmt.Errorf("%s is missing or empty", storeFile)
-	case !found:
+	case !found || id.Group == "" && !used: // A first start that was cut short begins again.
 		id = newIdentity()
-		err = id.write(l.config.Dir)
+		err = errors.Join(id.write(l.config.Dir), l.store.SetUint64(currentTermKey, 0))
 	}
 	l.identity.Store(&id)
-	return used, errors.Join(err, l.store.readAll(readable))
+	return used || id.Group != "", errors.Join(err, l.store.readAll(readable))
 }
 
 // currentTermKey is where Raft keeps its term.
@@ -171,7 +173,7 @@ func (l *Log) start(settings *raft.Config, snapshots raft.SnapshotStore) error {
 	}
 	l.node.Store(node)
 	if l.Group() != "" && len(l.Members()) == 0 {
-		return errors.New("the snapshot is missing")
+		return errors.New("the log and its snapshots are empty")
 	}
 	if !l.Alone() {
 		return nil

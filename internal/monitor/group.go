@@ -69,7 +69,7 @@ func (g groupService) Join(ctx context.Context, request *pb.JoinRequest) (*pb.Jo
 			return err
 		}
 		member, _ := log.Member(id)
-		if member.Voter || request.GetGroup() == "" || !log.Answering(member) || request.GetApplied() == 0 || request.GetApplied()+caughtUpEntries < log.Applied() {
+		if member.Voter || request.GetGroup() == "" || !log.Answering(member) || request.GetApplied()+caughtUpEntries < log.Applied() {
 			return nil
 		}
 		g.m.config.Logger.Info("a monitor has caught up, and gets a vote", "address", member.Address)

@@ -74,10 +74,13 @@ func (m *Monitor) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if m.log.Applied() == 0 {
+		return fmt.Errorf("the leader has sent this monitor nothing; check that it can reach %s, or give another --advertise address", m.Address())
+	}
 	if err := m.log.Joined(eventlog.GroupID(response.GetGroup())); err != nil || response.GetVoter() {
 		return err
 	}
-	return fmt.Errorf("the leader has not brought this monitor up to date; check that it can reach %s, or give another --advertise address", m.Address())
+	return errors.New("this monitor has no vote until it has caught up")
 }
 
 // contacts lists where a leader may be found.

@@ -126,6 +126,7 @@ func (m *Monitor) AddressOf(listener net.Listener) string {
 func (m *Monitor) Run(ctx context.Context) error {
 	defer m.port.Release()
 	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	m.config.Logger.Info("the monitor is listening", "listen", m.port.Addr().String(), "advertise", m.Address(), "data_dir", m.config.DataDir)
 	server := m.newServer()
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(server.Serve(m.port)) })
@@ -133,7 +134,6 @@ func (m *Monitor) Run(ctx context.Context) error {
 	tasks.Go(func() { m.clock.run(life) })
 	tasks.Go(func() { m.watchMembers(life) })
 	tasks.Go(func() { m.log.Lead(life, m.lead) })
-	m.config.Logger.Info("the monitor is listening", "listen", m.port.Addr().String(), "advertise", m.Address(), "data_dir", m.config.DataDir)
 	err := m.awaitEnd(ctx, life)
 	stop(nil)
 	server.Stop()

@@ -27,7 +27,7 @@ func answer(err error) error {
 	if refusal, is := errors.AsType[*fsm.Refusal](err); is {
 		return wire.FromRefusal(refusal)
 	}
-	if refusal, is := errors.AsType[eventlog.Refusal](err); is {
+	if refusal, is := errors.AsType[eventlog.RefusalError](err); is {
 		return status.Error(codes.FailedPrecondition, string(refusal))
 	}
 	switch {
@@ -80,10 +80,9 @@ func listen[Request any](ctx context.Context, receive func() (*Request, error)) 
 
 func (l *listener[Request]) run(ctx context.Context, receive func() (*Request, error)) error {
 	request, err := receive()
-	if err != nil {
+	if l.first <- request; err != nil {
 		return err
 	}
-	l.first <- request
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -102,10 +101,9 @@ func (l *listener[Request]) hello() *Request {
 	select {
 	case request := <-l.first:
 		return request
-	case <-l.ended:
 	case <-time.After(helloTimeout):
+		return nil
 	}
-	return nil
 }
 
 func (l *listener[Request]) then(handle func(*Request)) { l.handle <- handle }
