@@ -89,13 +89,19 @@ func (d *decider) change(e Event, what string) ([]Event, error) {
 	return d.outcome()
 }
 
-// shortfall is how many standbys the primary lacks, or the candidate if there is one.
+// shortfall is how many standbys the primary lacks. In an election that is the candidate, or the best that there could be.
 func (f *Formation) shortfall() int {
-	leader := f.Reign.Primary
-	if f.Election != nil && f.Election.Round != nil {
-		leader = f.Election.Round.Candidate
+	leaders := NodeSet{f.Reign.Primary}
+	if e := f.Election; e != nil && e.Round != nil {
+		leaders = NodeSet{e.Round.Candidate}
+	} else if e != nil {
+		leaders = leaders.with(f.names((*Node).mayLead)...)
 	}
-	return f.numberSyncStandbys() - len(f.names((*Node).mayAcknowledge).without(leader))
+	standbys := 0
+	for _, leader := range leaders {
+		standbys = max(standbys, len(f.names((*Node).mayAcknowledge).without(leader)))
+	}
+	return f.numberSyncStandbys() - standbys
 }
 
 // ready refuses a command for a formation that cannot take one.
