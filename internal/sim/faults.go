@@ -21,6 +21,12 @@ var (
 		h.keeper.wake()
 		return nothingToMend
 	}}
+	// killInSubtransactions spares a standby that the formation might need before it has a primary again.
+	killInSubtransactions = fault{"kill postgres in subtransactions", func(h *host) func() {
+		s := &h.server
+		s.snapshotPending = s.snapshotPending || s.state == fsm.ServerWritable || s.up() && h.world.judge.settled()
+		return killPostgres.inject(h)
+	}}
 	startPostgres = fault{"start postgres by hand", func(h *host) func() {
 		if !h.server.torn {
 			h.server.start(false)

@@ -20,7 +20,7 @@ var (
 		cutFromPeer, cutFromPeers, cutOneWay, splitOff, slowNetwork, killMonitor, pauseMonitor,
 	}
 	everyFault = append([]fault{
-		killPostgres, startPostgres, killKeeper, freezeKeeper, freezeHost, stallDisk, restoreMonitor, recycleWAL, wipeStandby,
+		killPostgres, killInSubtransactions, startPostgres, killKeeper, freezeKeeper, freezeHost, stallDisk, restoreMonitor, recycleWAL, wipeStandby,
 	}, underLease...)
 )
 

@@ -100,14 +100,14 @@ func (s *server) take(sent *record) {
 
 func (s *server) replay(upTo *record) {
 	if upTo.LSN > s.replayed.LSN && s.state != fsm.ServerWritable {
-		s.replayed = upTo
+		s.replayed, s.snapshotPending = upTo, false
 		s.openWhenConsistent()
 		s.host.keeper.wakeIfWaiting()
 	}
 }
 
 func (s *server) openWhenConsistent() {
-	if s.state == fsm.ServerStarting && (s.consistentAt == nil || s.replayed.contains(s.consistentAt)) {
+	if s.state == fsm.ServerStarting && !s.snapshotPending && (s.consistentAt == nil || s.replayed.contains(s.consistentAt)) {
 		s.state, s.consistentAt = fsm.ServerInRecovery, nil
 		if s.torn {
 			s.host.world.violate("%s came up on data that a rewind had left half done", s.host.name)

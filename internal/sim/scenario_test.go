@@ -147,7 +147,7 @@ func (s *stage) run(span string) {
 	if len(writers) == 0 {
 		s.say("(no write is acknowledged)")
 	} else {
-		s.say(fmt.Sprintf("(%d writes are sent, and %d acknowledged, by %s)", length/writeInterval, len(writers), strings.Join(slices.Compact(writers), ", then ")))
+		s.say(fmt.Sprintf("(writes acknowledged: %d of %d, by %s)", len(writers), length/writeInterval, strings.Join(slices.Compact(writers), ", then ")))
 	}
 }
 

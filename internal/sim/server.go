@@ -19,10 +19,12 @@ type server struct {
 	// consistentAt must be replayed before a rewound server takes connections.
 	consistentAt *record
 	// torn data was being rewound when that was interrupted.
-	torn     bool
-	keptFrom fsm.LSN
-	file     plan.Config
-	slots    []fsm.Peer
+	torn bool
+	// snapshotPending keeps the server closed until it has replayed WAL from a later time.
+	snapshotPending bool
+	keptFrom        fsm.LSN
+	file            plan.Config
+	slots           []fsm.Peer
 
 	// In memory.
 	state       fsm.Server
@@ -79,7 +81,7 @@ func (s *server) start(writable bool) {
 }
 
 func (s *server) becomeWritable() {
-	s.state, s.receiver, s.replayed = fsm.ServerWritable, receiver{}, s.wal
+	s.state, s.receiver, s.replayed, s.snapshotPending = fsm.ServerWritable, receiver{}, s.wal, false
 	s.host.world.judge.becameWritable(s.host)
 	s.release()
 	s.feedStandbys()
@@ -163,6 +165,7 @@ func (s *server) flushedBy(lsn fsm.LSN) (members int) {
 
 func (s *server) facts() plan.Facts {
 	facts := plan.Facts{SystemID: s.system, MajorVersion: 18, Server: s.state, Incarnation: s.incarnation, Unanswered: s.frozen}
+	facts.Closed = s.state == fsm.ServerStarting && !s.recovering && s.snapshotPending && s.consistentAt == nil
 	if s.host.stalled {
 		facts.StalledFor = s.host.world.now - s.host.stalledAt
 	}

@@ -79,6 +79,12 @@ func (k *keeper) complete() (result plan.Result, over bool) {
 		s.start(k.step.Kind == plan.StartWritable)
 	case plan.Compare:
 		return k.compare(), true
+	case plan.Recover:
+		if s.wal.Timeline != k.step.Timeline {
+			return plan.Result{Verdict: plan.Stranded}, true
+		}
+		s.stop()
+		s.wal, s.snapshotPending = s.wal.next(s.wal.Timeline), false
 	default:
 		return k.askServer()
 	}
@@ -162,7 +168,7 @@ func (k *keeper) replaceData() plan.Result {
 		return plan.Result{Err: errNoUpstream, Untouched: !s.torn}
 	}
 	w.judge.replacingData(k.host, upstream.wal)
-	s.torn, s.slots, s.consistentAt = false, nil, nil
+	s.torn, s.snapshotPending, s.slots, s.consistentAt = false, false, nil, nil
 	if k.step.Kind == plan.Rewind {
 		s.wal, s.consistentAt = s.wal.fork(upstream.wal), upstream.wal
 	} else {

@@ -16,6 +16,9 @@ type Facts struct {
 	// gives no answer, it keeps its last known value and Unanswered is set.
 	Server     fsm.Server
 	Unanswered bool
+	// Closed says that a starting server is consistent, and yet has long taken no connections. It
+	// stopped during a transaction with many subtransactions, and waits for WAL that shows its end.
+	Closed bool
 	// Incarnation changes whenever the server is started anew. The postmaster's pid will do.
 	Incarnation int
 	// Exit says why a stopped server stopped, if that is known.

@@ -70,6 +70,8 @@ func (p *Planner) follow(now time.Time) Step {
 	switch {
 	case p.following.mustBounce:
 		return Step{Kind: Shutdown}
+	case p.facts.Closed && p.memory.Led != 0 && !p.verified():
+		return Step{Kind: Recover, Timeline: p.memory.Led}
 	case p.facts.Server == fsm.ServerStarting:
 		return p.await(now)
 	case !p.configured():

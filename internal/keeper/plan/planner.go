@@ -87,6 +87,9 @@ func (p *Planner) Assign(a fsm.Assignment, now time.Time) bool {
 	if a.Epoch != old.Epoch || !a.State.Writable() && a.State != fsm.Draining {
 		p.reign = reign{mayPromote: old.State == fsm.StopReplication && a.State.Writable()}
 	}
+	if a.State.Writable() {
+		p.memory.Led = a.Timeline
+	}
 	if a.State == fsm.Maintenance {
 		// The operator may do anything to the node now.
 		p.memory.Verified, p.applied, p.slots, p.following.end = 0, nil, nil, fsm.Position{}
@@ -154,6 +157,10 @@ func (p *Planner) succeeded(step Step, result Result, facts Facts, now time.Time
 		p.judged(step.Upstream.Chosen, result.Verdict)
 	case Clone, Rewind:
 		p.rebuilt(step)
+	case Recover:
+		if result.Verdict == Stranded {
+			p.memory.Led = 0
+		}
 	case Promote:
 		p.reign.mayPromote = false
 	case Confirm:

@@ -22,13 +22,19 @@ func (p *Planner) useless() bool {
 }
 
 func (p *Planner) needsRebuild() bool {
-	return p.useless() || p.memory.Rewind != "" || p.following.verdict != ""
+	return p.useless() || p.memory.Rewind != "" || p.following.verdict != "" || p.shutIn()
 }
+
+// shutIn reports whether the server needs WAL before it will answer, and cannot be sent after any until it has.
+func (p *Planner) shutIn() bool { return p.facts.Closed && p.memory.Led == 0 && !p.verified() }
 
 // rebuild returns the next step of a rewind or a clone, unless the node is to go on as it is.
 func (p *Planner) rebuild(now time.Time) (Step, bool) {
 	p.reviewRewind(now)
 	a, f := &p.memory.Assignment, &p.following
+	if p.shutIn() && a.Upstream.Chosen != 0 {
+		f.verdict = Stranded
+	}
 	switch allowed := a.MayRebuild && p.current(now); {
 	case p.useless() && p.facts.running():
 		return Step{Kind: Kill}, true
@@ -61,7 +67,7 @@ func (p *Planner) reviewRewind(now time.Time) {
 }
 
 func (p *Planner) rebuilt(step Step) {
-	p.memory.Verified, p.memory.Rewind, p.applied = step.Upstream.Chosen, "", nil
+	p.memory.Verified, p.memory.Rewind, p.memory.Led, p.applied = step.Upstream.Chosen, "", 0, nil
 	p.following.verdict, p.following.rewindPlanned, p.following.stuck = "", false, 0
 	if step.Kind == Rewind {
 		p.memory.Rewind = rewound

@@ -32,6 +32,9 @@ const (
 	Start Kind = "start"
 	// StartWritable launches a founder's server as a primary.
 	StartWritable Kind = "start writable"
+	// Recover stops the server, and ends Timeline with a shutdown checkpoint while no client can connect.
+	// If the data is on another timeline it changes nothing, and its Verdict is Stranded.
+	Recover Kind = "recover"
 	// KeepSlots makes the slots match Config.Peers.
 	KeepSlots Kind = "keep slots"
 	// Measure waits until there is no WAL receiver and nothing left to replay, and gives the Position.
@@ -104,6 +107,8 @@ type Memory struct {
 	// Verified is the [fsm.Upstream.Chosen] whose history is known to contain this node's WAL.
 	Verified fsm.Revision `json:"verified"`
 	Rewind   RewindStage  `json:"rewind,omitempty"`
+	// Led is the timeline that was last handed to this node, which no other node may add to.
+	Led fsm.Timeline `json:"led,omitempty"`
 }
 
 // RewindStage says how far a rewind has come. It is empty when the data is sound.
@@ -117,5 +122,5 @@ const (
 )
 
 func (m *Memory) equal(other *Memory) bool {
-	return m.Assignment.Revision == other.Assignment.Revision && m.Verified == other.Verified && m.Rewind == other.Rewind
+	return m.Assignment.Revision == other.Assignment.Revision && m.Verified == other.Verified && m.Rewind == other.Rewind && m.Led == other.Led
 }
