@@ -82,9 +82,9 @@ func (k *Keeper) findPrograms(ctx context.Context) ([]postgres.Programs, error) 
 
 // checkPort sees that PostgreSQL is, or could be, listening where the node says it is.
 func (c *Config) checkPort(ctx context.Context) error {
-	if at, running := postgres.Listening(c.PGData); running {
-		if at.Port != c.Address.Port && at.Port != 0 {
-			return fmt.Errorf("PostgreSQL is running in %s on port %d, not %d\n  give --pgport %[2]d, or stop it first: pg_ctl stop -D %[1]s", c.PGData, at.Port, c.Address.Port)
+	if port, running := postgres.RunningPort(c.PGData); running {
+		if port != c.Address.Port && port != 0 {
+			return fmt.Errorf("PostgreSQL is running in %s on port %d, not %d\n  give --pgport %[2]d, or stop it first: pg_ctl stop -D %[1]s", c.PGData, port, c.Address.Port)
 		}
 		return nil
 	}

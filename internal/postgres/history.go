@@ -103,10 +103,7 @@ func (s *Server) forgetTimelinesAbove(reached fsm.Timeline) (err error) {
 
 // skipTimelines makes next the first number after current with no history file, which is the one that a promotion takes.
 func (s *Server) skipTimelines(current, next fsm.Timeline) error {
-	if s.isReal(next) {
-		return fmt.Errorf("timeline %d has been used before: %s exists", next, s.historyPath(next))
-	}
-	err := s.forgetTimelinesAbove(next - 1)
+	err := s.forgetTimelinesAbove(current)
 	for timeline := current + 1; timeline < next && err == nil; timeline++ {
 		err = durable.WriteFile(s.historyPath(timeline), []byte(placeholder))
 	}

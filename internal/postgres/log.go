@@ -17,9 +17,10 @@ const (
 )
 
 var (
-	gravePattern = regexp.MustCompile(`(?:FATAL|PANIC):  .*|\S+ process .* was terminated by .*|could not bind .*`)
-	// routinePattern matches what a stopping or starting server tells each of its clients.
-	routinePattern = regexp.MustCompile(`the database system is |terminating |could not connect to the primary`)
+	crashPattern = regexp.MustCompile(`PANIC:  .*|[a-z ]+ \(PID \d+\) (?:was terminated by|exited with) .*`)
+	// failedStartPattern would also match a client's troubles, so it is only for a server that never took one.
+	failedStartPattern = regexp.MustCompile(`(?:FATAL|PANIC):  .*|could not bind .*|syntax error in .*|invalid value for .*|unrecognized configuration .*`)
+	routinePattern     = regexp.MustCompile(`exit code 1$|the database system is |terminating |could not connect to the primary`)
 )
 
 // LogPath is the file that the server logs to, unless its settings say otherwise.
@@ -57,9 +58,18 @@ func (s *Server) logTail(size int64) []byte {
 	return tail
 }
 
+// lastLife is the end of the log, from the last launch on if that is near enough.
+func (s *Server) lastLife() string {
+	tail := strings.ToValidUTF8(string(s.logTail(lastWordsSize)), "?")
+	return tail[max(0, strings.LastIndex(tail, launchLine)):]
+}
+
 // LastWords is what the log says about why the server last stopped.
 func (s *Server) LastWords() string {
-	lives := strings.Split(strings.ToValidUTF8(string(s.logTail(lastWordsSize)), "?"), launchLine)
-	grave := slices.DeleteFunc(gravePattern.FindAllString(lives[len(lives)-1], -1), routinePattern.MatchString)
+	life, pattern := s.lastLife(), crashPattern
+	if strings.HasPrefix(life, launchLine) && !strings.Contains(life, "is ready to accept") {
+		pattern = failedStartPattern
+	}
+	grave := slices.DeleteFunc(pattern.FindAllString(life, -1), routinePattern.MatchString)
 	return strings.Join(append(grave[max(0, len(grave)-2):], "see "+s.LogPath()), "; ")
 }

@@ -16,6 +16,37 @@ func (s *Server) measuredEnd() (fsm.Position, bool) {
 
 // Measure waits until a server with no upstream has replayed all that it holds, and returns where that ends.
 func (s *Server) Measure(ctx context.Context) (fsm.Position, error) {
+	end, err := s.endOfWAL(ctx)
+	if err != nil {
+		return fsm.Position{}, err
+	}
+	if s.heardOfTimelineAbove(end.Timeline) && s.reaimed != s.PID() {
+		if err := s.reaim(ctx, end.Timeline); err != nil {
+			return fsm.Position{}, err
+		}
+		return s.Measure(ctx)
+	}
+	if s.heardOfTimelineAbove(end.Timeline) {
+		return end, nil // a restore_command keeps fetching it
+	}
+	return end, s.forgetTimelinesAbove(end.Timeline)
+}
+
+// reaim restarts a server whose replay aims at a timeline that it has heard of and never reached.
+// It could follow no other, and a promotion would name that one as its parent.
+func (s *Server) reaim(ctx context.Context, reached fsm.Timeline) error {
+	s.config.Logger.Info("restarting PostgreSQL, which aims at a timeline that it never reached")
+	if err := s.Kill(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(s.forgetTimelinesAbove(reached), s.Start(ctx)); err != nil {
+		return err
+	}
+	s.reaimed = s.PID()
+	return s.awaitReady(ctx)
+}
+
+func (s *Server) endOfWAL(ctx context.Context) (fsm.Position, error) {
 	pid := s.PID()
 	if err := s.checkInForce(ctx, []setting{{"primary_conninfo", ""}}); err != nil {
 		return fsm.Position{}, err

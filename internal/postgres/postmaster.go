@@ -96,18 +96,17 @@ func (s *Server) orphaned() bool {
 	return pid > 1 && !slices.Contains(serverProcesses(s.config.PGData), pid)
 }
 
-// Listening returns the port and the first address of the server that is running in pgdata, if one is.
-func Listening(pgdata string) (fsm.Address, bool) {
+// RunningPort returns the port of the server that is running in pgdata, if one is. It is zero early in a start.
+func RunningPort(pgdata string) (uint16, bool) {
 	pgdata, err := filepath.EvalSymlinks(pgdata)
 	lock := readLockFile(filepath.Join(pgdata, pidFile))
-	return fsm.Address{Host: lock.listen, Port: lock.socket.Port}, err == nil && slices.Contains(serverProcesses(pgdata), lock.pid)
+	return lock.socket.Port, err == nil && slices.Contains(serverProcesses(pgdata), lock.pid)
 }
 
 // lockFile is what postmaster.pid says. A part not yet written is zero.
 type lockFile struct {
 	pid    int
 	socket fsm.Address
-	listen string
 	status string
 }
 
@@ -116,5 +115,5 @@ func readLockFile(path string) lockFile {
 	lines := append(strings.Split(string(content), "\n"), make([]string, 8)...)
 	pid, _ := strconv.Atoi(lines[0])
 	port, _ := strconv.ParseUint(lines[3], 10, 16)
-	return lockFile{pid: pid, socket: fsm.Address{Host: lines[4], Port: uint16(port)}, listen: lines[5], status: strings.TrimSpace(lines[7])}
+	return lockFile{pid: pid, socket: fsm.Address{Host: lines[4], Port: uint16(port)}, status: strings.TrimSpace(lines[7])}
 }

@@ -45,6 +45,9 @@ func (s *Server) promote(ctx context.Context, next fsm.Timeline) error {
 	if next <= current || next-current > maxSkippedTimelines {
 		return fmt.Errorf("cannot promote from timeline %d to timeline %d", current, next)
 	}
+	if s.heardOfTimelineAbove(current) {
+		return fmt.Errorf("replay aims at a timeline after %d that it never reached: remove that history file from the WAL archive", current)
+	}
 	if err := errors.Join(s.skipTimelines(current, next), ctx.Err()); err != nil {
 		return err
 	}

@@ -13,9 +13,8 @@ const reloadPatience = 5 * time.Second
 
 // Configure writes the settings durably. If the server is running, it returns when every process has been told.
 func (s *Server) Configure(ctx context.Context, settings Settings) error {
-	restart, err := s.leaveMeasuredEnd(ctx, settings)
-	if err != nil {
-		return err
+	if !settings.detached() {
+		s.measured = sighting{}
 	}
 	if settings.Quorum.K == 0 {
 		s.commitsWait = 0
@@ -27,27 +26,7 @@ func (s *Server) Configure(ctx context.Context, settings Settings) error {
 	if p := s.postmaster.Load(); p != nil {
 		return s.reload(ctx, p, settings, stamp)
 	}
-	if err := s.checkOverrides(nil, settings.role()); err != nil || !restart {
-		return err
-	}
-	return s.Start(ctx)
-}
-
-// leaveMeasuredEnd prepares a detached server for an upstream. Replay aims at the latest
-// timeline that it has heard of, and only a restart turns it from one that came to nothing.
-func (s *Server) leaveMeasuredEnd(ctx context.Context, settings Settings) (stopped bool, err error) {
-	end, known := s.measuredEnd()
-	if !known || settings.detached() {
-		return false, nil
-	}
-	s.measured = sighting{}
-	if stopped = s.heardOfTimelineAbove(end.Timeline); stopped {
-		s.config.Logger.Info("restarting PostgreSQL, which aims at a timeline that it never reached")
-		if err := s.Kill(ctx); err != nil {
-			return false, err
-		}
-	}
-	return stopped, s.forgetTimelinesAbove(end.Timeline)
+	return s.checkOverrides(nil, settings.role())
 }
 
 func (s *Server) reload(ctx context.Context, p *postmaster, settings Settings, stamp string) error {

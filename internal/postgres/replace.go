@@ -86,7 +86,7 @@ func (s *Server) moveAside(stamp string) error {
 	}
 	aside := s.config.PGData + ".old-" + stamp
 	err := moveEntries(s.config.PGData, aside)
-	if err != nil && os.Remove(aside) == nil || err != nil && !exists(aside) {
+	if err != nil && (!exists(aside) || os.Remove(aside) == nil) { // nothing could be moved there
 		aside = s.dataPath(asidePrefix + stamp)
 		err = moveEntries(s.config.PGData, aside)
 	}

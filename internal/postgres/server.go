@@ -42,8 +42,10 @@ type Server struct {
 
 	// These belong to the caller that changes the server.
 	control     session
-	measured    sighting // the end of WAL, while the server stays detached
-	commitsWait int      // the postmaster under which a commit was seen waiting
+	measured    sighting          // the end of WAL, while the server stays detached
+	reaimed     int               // the postmaster that was started to forget a timeline
+	raised      map[string]string // limits that have stopped a start, with the values needed
+	commitsWait int               // the postmaster under which a commit was seen waiting
 
 	// These belong to the caller of Observe.
 	observer session
@@ -64,7 +66,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	config.PGData = pgdata
-	s := &Server{config: config, exits: make(chan struct{}, 1)}
+	s := &Server{config: config, exits: make(chan struct{}, 1), raised: map[string]string{}}
 	s.Use(config.Programs)
 	s.admission.changed = make(chan struct{}, 1)
 	s.control.server, s.observer.server, s.slots.session.server = s, s, s

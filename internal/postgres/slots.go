@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/pgbaton/pgbaton/fsm"
 )
 
@@ -51,7 +53,11 @@ func (s *Server) TendSlots(ctx context.Context, reached Reached) error {
 	if !s.Running() || s.slots.pid != s.PID() {
 		return nil
 	}
-	return s.syncSlots(ctx, reached)
+	err := s.syncSlots(ctx, reached)
+	if _, unreachable := errors.AsType[*pgconn.ConnectError](err); unreachable || errors.Is(err, errNotRunning) {
+		return nil // the server is stopping, which is no problem of the slots
+	}
+	return err
 }
 
 func (s *Server) syncSlots(ctx context.Context, reached Reached) error {

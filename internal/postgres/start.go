@@ -81,12 +81,13 @@ func (s *Server) clearLeftovers() error {
 }
 
 func (s *Server) launch() error {
+	args := append([]string{"-D", s.config.PGData}, s.raisedLimits()...)
 	log, err := s.openLog()
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(s.Programs().path("postgres"), "-D", s.config.PGData) //nolint:noctx // it outlives the keeper
+	cmd := exec.Command(s.Programs().path("postgres"), args...) // with no context: it outlives the keeper
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.config.PGData, childEnvironment(), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
