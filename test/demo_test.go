@@ -104,7 +104,7 @@ func TestTheDemoLosesNothingAndKeepsItsClusterUntilToldOtherwise(t *testing.T) {
 func TestAnInterruptedDemoLeavesNothingBehind(t *testing.T) {
 	s := newShow(t, "demo")
 	stdout, err := s.StdoutPipe()
-	s.must(err, s.Cmd.Start())
+	s.must(err, s.Start())
 	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "Writing"); {
 		t.Log(lines.Text())
 	}

@@ -76,6 +76,7 @@ func ledgerFindsTwoPrimaries(c *cluster) {
 
 func TestAFormationGrowsAndShrinksUnderWrites(t *testing.T) {
 	c := start(t, lab.Spec{Monitors: 1, Nodes: 1})
+	c.forgetEvents()
 	w := c.write(c.RouterRoute())
 	const waitsFor = `SELECT coalesce(substring(current_setting('synchronous_standby_names') FROM 'ANY (\d+)'), '0')`
 	for range 3 {

@@ -26,7 +26,7 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	c := layOut(t, lab.Spec{Monitors: 1, Nodes: 1})
 	nowhere := net.JoinHostPort("127.0.0.1", c.sparePort())
 	stray := c.addNode(lab.DefaultFormation)
-	stray.With("--monitor", nowhere)
+	stray.Args[slices.Index(stray.Args, c.MonitorList())] = nowhere
 	c.must(stray.Start()) // It is patient, so it waits beside the other scenarios.
 	c.Forget(stray.Server)
 	c.mend()
@@ -57,7 +57,7 @@ func serverMistakes(c *cluster, dir string) []mistake {
 		return append(like(node.Server, "--name", "other", "--pgport", port, "--pgdata", fresh, "--state-dir", fresh+".state"), flags...)
 	}
 	return []mistake{
-		{"a taken port for a monitor", like(monitor.Server, "--data-dir", fresh), "in use", "--listen"},
+		{"a taken port for a monitor", like(monitor.Server, "--data-dir", fresh), "port is taken", "--listen"},
 		{"a taken port for PostgreSQL", keeper("--pgport", strconv.Itoa(c.Router.Port)), "in use", "--pgport"},
 		{"a taken port for a router", like(c.Router.Server), "in use", "--listen"},
 		{"a taken port for the router of a keeper", keeper("--router", c.Router.Addr()), "in use", "--router"},
@@ -78,8 +78,8 @@ func ctlMistakes(c *cluster, nowhere string) []mistake {
 		{"a switchover to an unknown node", ctl("perform", "switchover", "--to", "nobody"), "nobody", c.Nodes[0].Name},
 		{"dropping an unknown node", ctl("drop", "node", "--name", "nobody"), "nobody", c.Nodes[0].Name},
 		{"a setting of an unknown node", ctl("set", "node", "--name", "nobody", "candidate-priority", "1"), "nobody", c.Nodes[0].Name},
-		{"the state of an unknown formation", ctl("show", "state", "--formation", "nothing"), "nothing", "default"},
-		{"a switchover in an unknown formation", ctl("perform", "switchover", "--formation", "nothing"), "nothing", "default"},
+		{"the state of an unknown formation", ctl("show", "state", "--formation", "nothing"), "nothing", "ctl show state"},
+		{"a switchover in an unknown formation", ctl("perform", "switchover", "--formation", "nothing"), "nothing", "ctl show state"},
 		{"a switchover with no standby", ctl("perform", "switchover"), "no standby", "start a keeper"},
 		{"a failover with no standby", ctl("perform", "failover"), "no standby", "ctl show state"},
 		{"ctl with a monitor that cannot be reached", []string{c.Program("ctl"), "show", "state", "--insecure", "--monitor", nowhere}, nowhere, "--monitor"},

@@ -89,7 +89,7 @@ func (s *succession) admit(w write) (rival write, overlaps bool) {
 	firsts := *s
 	at := sort.Search(len(firsts), func(i int) bool { return firsts[i].by.timeline >= w.by.timeline })
 	if at == len(firsts) {
-		*s = append(firsts, w)
+		*s = append(*s, w)
 		return rival, false
 	}
 	if firsts[at].by == w.by {
