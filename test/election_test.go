@@ -110,19 +110,31 @@ func candidateStillRecovering(c *cluster) {
 	p, a, b := c.roles()
 	defer c.setPriority(b, "0")()
 	w := c.write()
-	// Recovery asks restore_command first, and so waits for as long as the gate is there.
-	gate := filepath.Join(a.Host.Dir, "gate")
-	c.must(c.WriteFile(gate, nil, 0o600))
-	defer c.configure(a, "restore_command", fmt.Sprintf("while [ -e '%s' ]; do sleep 0.1; done; false", gate))()
-	c.must(a.KillPostgres())
-	c.task(a, "while [ -e")
+	resume := restartAndHoldRecovery(c, a)
 	c.crash(p)
 	c.awaitUnhealthy(p)
 	c.throughout(pastUnhealthyAfter, func() error { return c.answers(b, inRecovery, "t") })
-	c.must(os.Remove(gate))
+	resume()
 	c.successor(p)
 	c.wantPrimary(a)
 	w.audit()
+}
+
+// restartAndHoldRecovery feeds a file that recovery reads before any WAL through a pipe.
+func restartAndHoldRecovery(c *cluster, n *lab.Node) (resume func()) {
+	c.crash(n)
+	file := filepath.Join(n.PGData, "pg_logical", "replorigin_checkpoint")
+	content, err := os.ReadFile(file)
+	c.must(err, os.Remove(file))
+	c.makePipe(n, file)
+	c.must(n.Start())
+	var pipe *os.File
+	c.await(func() error { pipe, err = os.OpenFile(file, os.O_WRONLY|syscall.O_NONBLOCK, 0); return err })
+	c.must(os.Remove(file), c.WriteFile(file, content, 0o600))
+	return func() {
+		_, err := pipe.Write(content)
+		c.must(err, pipe.Close())
+	}
 }
 
 func unreplicatedCommit(c *cluster) {

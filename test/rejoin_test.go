@@ -79,7 +79,7 @@ func interruptedRewind(c *cluster) {
 	const name = "half_way"
 	pipe := filepath.Join(old.PGData, name)
 	c.must(c.WriteFile(filepath.Join(source.PGData, name), []byte("text"), 0o600))
-	c.succeeded(c.run(old.Host, "/bin/sh", "-c", `mkfifo "$0"`, pipe))
+	c.makePipe(old, pipe)
 	c.must(c.Heal())
 	rewind := c.task(old, "pg_rewind")
 	c.await(func() error {
@@ -91,6 +91,11 @@ func interruptedRewind(c *cluster) {
 	c.must(err, reader.Close(), os.Remove(filepath.Join(source.PGData, name)))
 	c.wantCloned(old)
 	c.wantSQL(old, hasTable("stray"), "f")
+}
+
+func (c *cluster) makePipe(n *lab.Node, path string) {
+	c.t.Helper()
+	c.succeeded(c.run(n.Host, "/bin/sh", "-c", `mkfifo "$0"`, path))
 }
 
 // wantFollowing mends the cluster, and wants a new write to reach the nodes.
