@@ -19,7 +19,7 @@ import (
 const stateSuffix = ".pgbaton"
 
 var errRoot = errors.New("a keeper cannot run as root, because PostgreSQL refuses to\n" +
-	"  run it as the user who is to own the data:  sudo -u postgres keeper run ...")
+	"  run it as the user who is to own the data:  sudo -u postgres keeper run FLAGS")
 
 // complete fills in the defaults, and refuses what is wrong whatever the directories hold.
 func (c *Config) complete() (err error) {

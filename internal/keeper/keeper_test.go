@@ -115,6 +115,26 @@ func TestAFirstRunWithNoMonitorLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestALoneNodeComesBackFromACrashAmidManySubtransactions(t *testing.T) {
+	config := configIn(t, t.TempDir())
+	m, err := monitor.Open(t.Context(), monitor.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Insecure: true, Logger: slog.New(slog.DiscardHandler)})
+	check(t, err)
+	background(t, m.Run)
+	config.Monitors = []string{m.Address()}
+	k, err := Open(t.Context(), config)
+	check(t, err)
+	background(t, k.Run)
+	eventually(t, func() error { return execute(t, config.Address, `CREATE TABLE rows AS SELECT 1 AS id`) })
+
+	open, err := connect(t.Context(), config.Address)
+	check(t, err)
+	defer open.Close(t.Context())
+	check(t, open.Exec(t.Context(), `BEGIN;`+strings.Repeat(`SAVEPOINT s; INSERT INTO rows VALUES (666);`, 100)+`CHECKPOINT`).Close())
+	check(t, k.server.Kill(t.Context()))
+	eventually(t, func() error { return execute(t, config.Address, `INSERT INTO rows VALUES (2)`) })
+	check(t, execute(t, config.Address, `DO $$ BEGIN ASSERT (SELECT sum(id) FROM rows) = 3; END $$`))
+}
+
 // background runs until the returned function, or the end of the test, stops it.
 func background(t *testing.T, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -134,10 +154,14 @@ func keep(t *testing.T, config Config) (stop func()) {
 	return background(t, k.Run)
 }
 
+func connect(ctx context.Context, at fsm.Address) (*pgconn.PgConn, error) {
+	return pgconn.Connect(ctx, "postgres://postgres@"+at.String()+"/postgres?sslmode=disable")
+}
+
 func execute(t *testing.T, at fsm.Address, sql string) error {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	conn, err := pgconn.Connect(ctx, "postgres://postgres@"+at.String()+"/postgres?sslmode=disable")
+	conn, err := connect(ctx, at)
 	if err != nil {
 		return err
 	}

@@ -103,6 +103,7 @@ func (l *loop) takeLook(ctx context.Context, seen look) {
 	l.facts, l.lookedAt = seen.facts, time.Now()
 	l.facts.StalledFor = l.upkeep.stalledFor()
 	l.upkeep.see(l.facts)
+	l.upkeep.note("connecting", seen.refusal)
 	if l.kill.settledBy(seen) {
 		l.logEnd(l.kill)
 		l.kill = nil

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -24,15 +25,18 @@ type request uint64
 type look struct {
 	facts plan.Facts
 	after request
+	// refusal is the error with which the server answered, if it did.
+	refusal error
 }
 
 // observer looks at the server on the loop's behalf, so that the loop never waits for it.
 type observer struct {
-	server *postgres.Server
-	asked  atomic.Uint64
-	wake   chan struct{}
-	looks  chan look
-	last   plan.Facts
+	server  *postgres.Server
+	asked   atomic.Uint64
+	wake    chan struct{}
+	looks   chan look
+	last    plan.Facts
+	refusal error
 }
 
 func newObserver(server *postgres.Server, cluster postgres.Cluster) *observer {
@@ -60,8 +64,9 @@ func (o *observer) run(ctx context.Context) {
 			return
 		}
 		after := request(o.asked.Load())
+		facts := o.look(ctx)
 		select {
-		case o.looks <- look{o.look(ctx), after}:
+		case o.looks <- look{facts, after, o.refusal}:
 		case <-ctx.Done():
 		}
 	}
@@ -69,6 +74,7 @@ func (o *observer) run(ctx context.Context) {
 
 func (o *observer) look(ctx context.Context) plan.Facts {
 	o.server.Adopt()
+	o.refusal = nil
 	for { // An answer counts only if the server is still the one that was asked.
 		pid := o.server.PID()
 		if pid == 0 {
@@ -102,7 +108,11 @@ func (o *observer) running(ctx context.Context, pid int) plan.Facts {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	seen, err := o.server.Observe(ctx)
+	if facts.Closed = false; errors.Is(err, postgres.ErrRefused) {
+		o.refusal = err
+	}
 	if err != nil {
+		facts.Closed = facts.Server == fsm.ServerStarting && o.server.Closed()
 		return unanswered(facts)
 	}
 	return answered(facts, seen)

@@ -54,7 +54,7 @@ func (l *loop) report(beat bool) {
 var activities = map[plan.Kind]string{
 	plan.Init: "creating the cluster", plan.Clone: "cloning", plan.Rewind: "rewinding from",
 	plan.Shutdown: "shutting down", plan.Kill: "stopping", plan.Measure: "replaying its WAL",
-	plan.Promote: "promoting", plan.Checkpoint: "making a checkpoint",
+	plan.Recover: "recovering from a crash", plan.Promote: "promoting", plan.Checkpoint: "making a checkpoint",
 }
 
 func (l *loop) activity() string {

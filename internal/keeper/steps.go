@@ -83,6 +83,8 @@ func (k *Keeper) perform(ctx context.Context, j *job) (r plan.Result) {
 		r.Err = k.server.Start(ctx)
 	case plan.StartWritable:
 		r.Err = k.server.StartWritable(ctx)
+	case plan.Recover:
+		r.Verdict, r.Err = k.endTimeline(ctx, j.Timeline)
 	case plan.KeepSlots:
 		r.Err = k.keepSlots(ctx, j.Config.Peers)
 	case plan.Measure:
@@ -113,6 +115,13 @@ func (k *Keeper) shutDown(ctx context.Context) error {
 	}
 	k.log.Warn("a clean shutdown is taking too long; stopping PostgreSQL at once", "after", shutdownPatience)
 	return k.server.Kill(ctx)
+}
+
+func (k *Keeper) endTimeline(ctx context.Context, timeline fsm.Timeline) (plan.Verdict, error) {
+	if ended, err := k.server.EndTimeline(ctx, timeline); ended || err != nil {
+		return "", err
+	}
+	return plan.Stranded, nil
 }
 
 // clone first looks for the formation's version, which was not known if the nodes started together.

@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/pgbaton/pgbaton/fsm"
 )
 
@@ -60,11 +58,11 @@ func (s *Server) checkRoom(ctx context.Context, source Source) error {
 	}
 	defer hangUp(conn)
 	answer, err := queryRow(ctx, conn, `SELECT sum(pg_database_size(oid)) FROM pg_database`)
-	var disk unix.Statfs_t
-	if err = errors.Join(err, unix.Statfs(s.config.PGData, &disk)); err != nil {
+	free, errFree := freeSpace(s.config.PGData)
+	if err = errors.Join(err, errFree); err != nil {
 		return fmt.Errorf("measuring the room for a clone: %w", err)
 	}
-	need, free := fsm.Bytes(answer.number(0))+cloneHeadroom, fsm.Bytes(disk.Bavail)*fsm.Bytes(disk.Bsize)
+	need := fsm.Bytes(answer.number(0)) + cloneHeadroom
 	if need > free {
 		return fmt.Errorf("a clone of %s needs %s and %s has %s free: nothing was deleted; make room, or move the old data away yourself",
 			source.Address, need, s.config.PGData, free)

@@ -6,19 +6,21 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pgbaton/pgbaton/fsm"
 )
 
 const (
-	diskProbeFile = "pgbaton.probe"
-	stallTick     = 100 * time.Millisecond
+	diskProbeFile            = "pgbaton.probe"
+	leastFreeSpace fsm.Bytes = 16 << 20
+	stallTick                = 100 * time.Millisecond
 )
 
-// ProbeDisk writes and flushes one block beside the WAL of a running server.
+// ProbeDisk writes and flushes one block beside the WAL of a running server, and fails if that disk is full.
 // For as long as that takes, it keeps telling stalled how long it has been.
 func (s *Server) ProbeDisk(ctx context.Context, stalled func(time.Duration)) error {
-	if !s.Running() {
-		return nil
-	}
 	done := make(chan error, 1)
 	go func() { done <- s.touchDisk() }() // nothing can interrupt it, so nothing waits for it once ctx ends
 	ticker := time.NewTicker(stallTick)
@@ -37,6 +39,24 @@ func (s *Server) ProbeDisk(ctx context.Context, stalled func(time.Duration)) err
 }
 
 func (s *Server) touchDisk() error {
+	if s.Running() {
+		if err := s.writeProbe(); err != nil {
+			return err
+		}
+	}
+	if free, err := freeSpace(s.dataPath(walDir)); err == nil && free < leastFreeSpace {
+		return fmt.Errorf("no space left for another WAL segment in %s: free some", s.dataPath(walDir))
+	}
+	return nil
+}
+
+func freeSpace(path string) (fsm.Bytes, error) {
+	var disk unix.Statfs_t
+	err := unix.Statfs(path, &disk)
+	return fsm.Bytes(disk.Bavail) * fsm.Bytes(disk.Bsize), err
+}
+
+func (s *Server) writeProbe() error {
 	file, err := os.OpenFile(s.dataPath(walDir, diskProbeFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err == nil {
 		_, err = file.Write(make([]byte, 512))

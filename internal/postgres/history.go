@@ -83,12 +83,20 @@ func (s *Server) heardOfTimelineAbove(reached fsm.Timeline) bool {
 // forgetUnreachedTimelines keeps a start from aiming at a placeholder, which
 // fails, or at a timeline that the node has heard of but has no WAL for.
 func (s *Server) forgetUnreachedTimelines() error {
-	for _, timeline := range s.timelinesIn(segmentName) {
-		if s.isReal(timeline) {
-			return s.forgetTimelinesAbove(timeline)
-		}
+	if reached := s.reachedTimeline(); reached != 0 {
+		return s.forgetTimelinesAbove(reached)
 	}
 	return nil
+}
+
+// reachedTimeline is the newest that has both WAL and a history, or zero.
+func (s *Server) reachedTimeline() fsm.Timeline {
+	for _, timeline := range s.timelinesIn(segmentName) {
+		if s.isReal(timeline) {
+			return timeline
+		}
+	}
+	return 0
 }
 
 // forgetTimelinesAbove removes history files only. An upstream sends the ones that matter again.

@@ -47,21 +47,23 @@ func (s *Server) trimLog() error {
 	return errors.Join(os.WriteFile(s.LogPath()+".1", s.logTail(maxLogSize), 0o600), os.Truncate(s.LogPath(), 0))
 }
 
-func (s *Server) logTail(size int64) []byte {
-	log, err := os.Open(s.LogPath())
+func (s *Server) logTail(size int64) []byte { return tail(s.LogPath(), size) }
+
+func tail(path string, size int64) []byte {
+	log, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
 	defer log.Close()
 	_, _ = log.Seek(-size, io.SeekEnd) // fails for a shorter file, which is then read whole
-	tail, _ := io.ReadAll(io.LimitReader(log, size))
-	return tail
+	end, _ := io.ReadAll(io.LimitReader(log, size))
+	return end
 }
 
 // lastLife is the end of the log, from the last launch on if that is near enough.
 func (s *Server) lastLife() string {
-	tail := strings.ToValidUTF8(string(s.logTail(lastWordsSize)), "?")
-	return tail[max(0, strings.LastIndex(tail, launchLine)):]
+	end := strings.ToValidUTF8(string(s.logTail(lastWordsSize)), "?")
+	return end[max(0, strings.LastIndex(end, launchLine)):]
 }
 
 // LastWords is what the log says about why the server last stopped.

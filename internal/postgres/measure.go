@@ -27,7 +27,7 @@ func (s *Server) Measure(ctx context.Context) (fsm.Position, error) {
 		return s.Measure(ctx)
 	}
 	if s.heardOfTimelineAbove(end.Timeline) {
-		return end, nil // a restore_command keeps fetching it
+		return end, nil // it came back, so Promote will refuse
 	}
 	return end, s.forgetTimelinesAbove(end.Timeline)
 }

@@ -3,8 +3,11 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgbaton/pgbaton/fsm"
 )
@@ -23,8 +26,21 @@ FROM pg_is_in_recovery() recovering
 LEFT JOIN pg_stat_get_wal_receiver() receiver ON true
 LEFT JOIN (pg_stat_get_wal_senders() sender JOIN pg_stat_get_activity(NULL) standby USING (pid)) ON true`
 
-// ErrStarting says that the server has yet to take its first connection.
-var ErrStarting = errors.New("PostgreSQL is starting")
+// refusalPause is how long a server that has turned us away is left alone.
+const refusalPause = 500 * time.Millisecond
+
+var (
+	errStarting = errors.New("PostgreSQL is starting")
+	// ErrRefused says that a server which is up answers its keeper with an error.
+	ErrRefused = errors.New("PostgreSQL turns its keeper away")
+)
+
+// refusal is the last such answer.
+type refusal struct {
+	pid int
+	at  time.Time
+	err error
+}
 
 // Observation is what a running server says of itself.
 type Observation struct {
@@ -44,8 +60,22 @@ type Standby struct {
 // Observe asks the server one cheap question, on a kept connection. It has one caller.
 func (s *Server) Observe(ctx context.Context) (Observation, error) {
 	if !s.hasBeenReady() {
-		return Observation{}, ErrStarting
+		return Observation{}, errStarting
 	}
+	pid := s.PID()
+	if s.refusal.pid == pid && time.Since(s.refusal.at) < refusalPause {
+		return Observation{}, s.refusal.err
+	}
+	seen, err := s.observe(ctx)
+	_, atLogin := errors.AsType[*pgconn.ConnectError](err)
+	if reply, ok := errors.AsType[*pgconn.PgError](err); ok && atLogin && !strings.HasPrefix(reply.Code, stoppingClass) {
+		err = fmt.Errorf("%w: %s", ErrRefused, reply.Message)
+		s.refusal = refusal{pid, time.Now(), err}
+	}
+	return seen, err
+}
+
+func (s *Server) observe(ctx context.Context) (Observation, error) {
 	rows, err := s.observer.rows(ctx, observeSQL)
 	own, err := first(rows, err)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -79,6 +80,28 @@ func TestOneServersLife(t *testing.T) {
 	a.write(autoFile, "shared_buffers = 'lots'\n")
 	check(t, a.Start(a.ctx))
 	failsWith(t, a.awaitReady(a.ctx), "shared_buffers")
+}
+
+func TestAPrimaryThatCrashedAmidManySubtransactionsOpensInRecovery(t *testing.T) {
+	a := founder(t)
+	a.sql(`INSERT INTO rows VALUES (1)`)
+	open, err := a.dialLocal(a.ctx, plainSession)
+	check(t, err)
+	defer hangUp(open)
+	_, err = query(a.ctx, open, `BEGIN;`+strings.Repeat(`SAVEPOINT s; INSERT INTO public.rows VALUES (666);`, 100))
+	check(t, errors.Join(err, a.Checkpoint(a.ctx), a.Kill(a.ctx)))
+	check(t, a.Start(a.ctx))
+	a.eventually("seeing it closed", a.Closed)
+	if ended, err := a.EndTimeline(a.ctx, 2); ended || err != nil || !a.Running() {
+		t.Fatalf("another node's timeline was ended: %v, %v", ended, err)
+	}
+	if ended, err := a.EndTimeline(a.ctx, 1); !ended || err != nil || !exists(a.dataPath(standbySignal)) {
+		t.Fatalf("its own timeline was not ended: %v, %v", ended, err)
+	}
+	if end := a.detach(); end.Timeline != 1 || !a.observe().InRecovery {
+		t.Fatalf("it ends at %s; %+v", end, a.observe())
+	}
+	a.holds("1")
 }
 
 func TestOurOwnSQLOutlastsTheOperatorsSettings(t *testing.T) {

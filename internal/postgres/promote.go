@@ -28,7 +28,7 @@ func (s *Server) Promote(ctx context.Context, timeline fsm.Timeline) error {
 	}
 	answer, err := s.control.row(ctx, `SELECT `+writeTimelineSQL)
 	if err == nil && fsm.Timeline(answer.number(0)) != timeline {
-		err = fmt.Errorf("PostgreSQL took timeline %d, not %d, and was stopped: a WAL archive may hold other history files", answer.number(0), timeline)
+		err = fmt.Errorf("PostgreSQL took timeline %d, not %d, and was stopped", answer.number(0), timeline)
 		return errors.Join(err, s.Kill(context.WithoutCancel(ctx)))
 	}
 	return err
@@ -46,7 +46,7 @@ func (s *Server) promote(ctx context.Context, next fsm.Timeline) error {
 		return fmt.Errorf("cannot promote from timeline %d to timeline %d", current, next)
 	}
 	if s.heardOfTimelineAbove(current) {
-		return fmt.Errorf("replay aims at a timeline after %d that it never reached: remove that history file from the WAL archive", current)
+		return fmt.Errorf("replay aims at a timeline after %d that it never reached", current)
 	}
 	if err := errors.Join(s.skipTimelines(current, next), ctx.Err()); err != nil {
 		return err

@@ -50,6 +50,8 @@ type Server struct {
 	// These belong to the caller of Observe.
 	observer session
 	replayed sighting
+	closure  closure
+	refusal  refusal
 	ready    int // the postmaster that has come to take connections
 }
 

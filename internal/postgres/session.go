@@ -22,6 +22,7 @@ const (
 	firstTransactionTimeout Major = 17
 
 	tooManyConnections = "53300"
+	stoppingClass      = "57P"
 	cannotConnectNow   = "57P03" // starting up, or shutting down
 )
 

@@ -81,7 +81,12 @@ func (s *Server) clearLeftovers() error {
 }
 
 func (s *Server) launch() error {
-	args := append([]string{"-D", s.config.PGData}, s.raisedLimits()...)
+	// Nothing overrides the command line. From an archive, recovery could take up an
+	// abandoned timeline, or WAL past the end that an election has measured.
+	args := append([]string{"-D", s.config.PGData, "-c", "restore_command="}, s.raisedLimits()...)
+	if command, _ := lastValue(append(readSettings(s.dataPath(mainFile)), readSettings(s.dataPath(autoFile))...), "restore_command"); command != "" {
+		s.config.Logger.Warn("restore_command is ignored: a node takes WAL only from its upstream")
+	}
 	log, err := s.openLog()
 	if err != nil {
 		return err
