@@ -154,7 +154,8 @@ func (k *Keeper) newLoop(ctx context.Context) *loop {
 		stopProbe: func() {},
 	}
 	l.upkeep = &upkeep{Keeper: k, link: l.link, failures: map[chore]string{}}
-	l.facts = l.observer.look(ctx)
+	l.upkeep.watchQuorum() // before the first report can vouch for it
+	l.facts = l.upkeep.complete(l.observer.look(ctx))
 	l.planner = plan.New(stored.Memory, l.facts, time.Now())
 	l.followUpstream(ctx)
 	l.tasks.Go(func() { l.link.Run(ctx) })

@@ -92,16 +92,14 @@ func (l *loop) run(ctx context.Context, leave <-chan struct{}) error {
 func (l *loop) beat() {
 	l.observer.ask()
 	if time.Since(l.lookedAt) > slowLook {
-		l.facts = unanswered(l.facts)
-		l.facts.StalledFor = l.upkeep.stalledFor()
+		l.facts = l.upkeep.complete(unanswered(l.facts))
 		l.planner.Observe(l.facts, time.Now())
 	}
 }
 
 func (l *loop) takeLook(ctx context.Context, seen look) {
 	l.logServer(seen.facts)
-	l.facts, l.lookedAt = seen.facts, time.Now()
-	l.facts.StalledFor = l.upkeep.stalledFor()
+	l.facts, l.lookedAt = l.upkeep.complete(seen.facts), time.Now()
 	l.upkeep.see(l.facts)
 	l.upkeep.note("connecting", seen.refusal)
 	if l.kill.settledBy(seen) {

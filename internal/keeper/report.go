@@ -19,14 +19,14 @@ type gist struct {
 	done, upstream, confirmed, checkpointed fsm.Revision
 	abdicated                               fsm.Epoch
 	end, awaited                            fsm.Position
-	streaming, needsRebuild                 bool
+	streaming, needsRebuild, overridden     bool
 	problem                                 string
 }
 
 func gistOf(r *fsm.Report, assigned fsm.State) gist {
 	g := gist{
 		r.State, r.Server, r.Done, r.Upstream, r.Confirmed, r.Checkpointed, r.Abdicated,
-		r.EndOfWAL, fsm.Position{}, r.Streaming, r.NeedsRebuild, r.Problem,
+		r.EndOfWAL, fsm.Position{}, r.Streaming, r.NeedsRebuild, r.Overridden, r.Problem,
 	}
 	if assigned == fsm.JoinSecondary || assigned == fsm.FastForward {
 		g.awaited = r.Position

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	upkeepInterval = time.Second
+	upkeepInterval   = time.Second
+	overrideInterval = 250 * time.Millisecond
 	// maxLearnedMonitors bounds the addresses stored as monitors come and go.
 	maxLearnedMonitors = 16
 )
@@ -28,8 +29,10 @@ type upkeep struct {
 	*Keeper
 	link *client.KeeperLink
 
-	stalled           atomic.Int64
-	serving, writable atomic.Bool
+	diskStall, postmasterStall atomic.Int64 // durations
+	stopping                   atomic.Int64 // a postmaster
+	overridden                 atomic.Bool
+	serving, writable          atomic.Bool
 
 	mutex    sync.Mutex
 	failures map[chore]string
@@ -38,6 +41,9 @@ type upkeep struct {
 func (u *upkeep) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { u.server.KeepAdmitting(ctx, func(err error) { u.note("pg_hba.conf", err) }) })
+	tasks.Go(func() { every(ctx, fsm.Heartbeat, func() { u.stopping.Store(int64(u.server.StoppingUnasked())) }) })
+	tasks.Go(func() { every(ctx, overrideInterval, u.watchQuorum) })
+	tasks.Go(func() { every(ctx, upkeepInterval, func() { u.probePostmaster(ctx) }) })
 	for name, do := range map[chore]func(context.Context) error{
 		"disk":     u.probeDisk,
 		"slots":    u.tendSlots,
@@ -86,11 +92,30 @@ func (u *upkeep) problems() []string {
 	return slices.Sorted(maps.Values(u.failures))
 }
 
-func (u *upkeep) stalledFor() time.Duration { return time.Duration(u.stalled.Load()) }
+// complete adds the facts that take the disk to find, which the observer must not wait for.
+func (u *upkeep) complete(facts plan.Facts) plan.Facts {
+	facts.StalledFor = time.Duration(max(u.diskStall.Load(), u.postmasterStall.Load()))
+	facts.Stopping = facts.Incarnation != 0 && u.stopping.Load() == int64(facts.Incarnation)
+	facts.Overridden = u.overridden.Load()
+	return facts
+}
+
+func (u *upkeep) watchQuorum() {
+	overridden := u.server.CheckQuorumOverrides() != nil
+	if u.overridden.Load() && !overridden {
+		u.server.Reload() // the override is in force until then
+	}
+	u.overridden.Store(overridden)
+}
 
 func (u *upkeep) probeDisk(ctx context.Context) error {
-	defer u.stalled.Store(0)
-	return u.server.ProbeDisk(ctx, func(waited time.Duration) { u.stalled.Store(int64(waited)) })
+	defer u.diskStall.Store(0)
+	return u.server.ProbeDisk(ctx, func(waited time.Duration) { u.diskStall.Store(int64(waited)) })
+}
+
+func (u *upkeep) probePostmaster(ctx context.Context) {
+	defer u.postmasterStall.Store(0)
+	u.server.ProbePostmaster(ctx, func(waited time.Duration) { u.postmasterStall.Store(int64(waited)) })
 }
 
 func (u *upkeep) tendSlots(ctx context.Context) error {

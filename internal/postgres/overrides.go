@@ -61,6 +61,11 @@ func asSafe(ours setting, theirs string) bool {
 // CheckOverrides fails if the operator's files override a setting that safety rests on.
 func (s *Server) CheckOverrides() error { return s.checkOverrides(s.fixed(), Settings{}.role()) }
 
+// CheckQuorumOverrides fails if they override one that makes commits wait for the quorum.
+func (s *Server) CheckQuorumOverrides() error {
+	return s.checkOverrides([]setting{{"synchronous_commit", "on"}}, []setting{{"synchronous_standby_names", ""}})
+}
+
 // checkOverrides allows the fixed settings an equal value, and the changing ones none at all.
 func (s *Server) checkOverrides(fixed, changing []setting) error {
 	main, included := afterInclude(readSettings(s.dataPath(mainFile)))

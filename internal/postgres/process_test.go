@@ -82,6 +82,37 @@ func TestOneServersLife(t *testing.T) {
 	failsWith(t, a.awaitReady(a.ctx), "shared_buffers")
 }
 
+func TestWhatOpenSessionsHideIsSeen(t *testing.T) {
+	a := founder(t)
+	a.observe()
+
+	t.Log("a postmaster that hangs")
+	a.signal(a.PID(), syscall.SIGSTOP)
+	var stalled time.Duration
+	a.ProbePostmaster(a.ctx, func(waited time.Duration) {
+		if stalled = waited; waited == 3*stallTick {
+			a.signal(a.PID(), syscall.SIGCONT)
+		}
+	})
+	if stalled < 3*stallTick {
+		t.Fatalf("the knock returned after %s", stalled)
+	}
+
+	t.Log("an override of the quorum")
+	check(t, a.CheckQuorumOverrides())
+	a.sql(`ALTER SYSTEM SET synchronous_commit = local`)
+	failsWith(t, a.CheckQuorumOverrides(), "synchronous_commit")
+
+	t.Log("a smart shutdown, which waits for our sessions for ever")
+	if a.StoppingUnasked() != 0 {
+		t.Fatal("it is stopping already")
+	}
+	a.signal(a.PID(), syscall.SIGTERM)
+	a.eventually("seeing it stop", func() bool { return a.StoppingUnasked() == a.PID() })
+	a.observe()
+	check(t, a.Stop(a.ctx))
+}
+
 func TestAPrimaryThatCrashedAmidManySubtransactionsOpensInRecovery(t *testing.T) {
 	a := founder(t)
 	a.sql(`INSERT INTO rows VALUES (1)`)
@@ -169,6 +200,11 @@ func TestAQuorumIsConfirmedOnlyOnceCommitsWait(t *testing.T) {
 	check(t, b.TendSlots(b.ctx, Reached{a.slot: at.LSN}))
 	b.answers(`SELECT string_agg(slot_name, ',' ORDER BY slot_name) FROM pg_replication_slots`, "backup,"+string(a.slot))
 	b.answers(`SELECT restart_lsn FROM pg_replication_slots WHERE slot_name <> 'backup'`, at.LSN.String())
+
+	t.Log("in an election, replay waits for no query")
+	b.answers(`SHOW max_standby_streaming_delay`, "30s")
+	check(t, b.Configure(b.ctx, Settings{Upstream: a.source().Address, Slot: b.slot, Hurry: true}))
+	b.answers(`SHOW max_standby_streaming_delay`, "0")
 
 	t.Log("the end of WAL counts what was acknowledged but not replayed")
 	b.sql(`SELECT pg_wal_replay_pause()`)

@@ -32,14 +32,12 @@ func (s *Server) Confirm(ctx context.Context, quorum Quorum) (fsm.Position, erro
 }
 
 func (s *Server) confirmWaiting(ctx context.Context) error {
-	pid := s.PID()
-	if err := s.checkOverrides([]setting{{"synchronous_commit", "on"}}, nil); err != nil || s.commitsWait == pid {
+	if err := s.CheckQuorumOverrides(); err != nil {
 		return err
 	}
 	if err := s.awaitWaitingCommit(ctx); err != nil {
 		return fmt.Errorf("checking that commits wait for standbys: %w", err)
 	}
-	s.commitsWait = pid
 	return nil
 }
 

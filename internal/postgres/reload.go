@@ -16,9 +16,6 @@ func (s *Server) Configure(ctx context.Context, settings Settings) error {
 	if !settings.detached() {
 		s.measured = sighting{}
 	}
-	if settings.Quorum.K == 0 {
-		s.commitsWait = 0
-	}
 	stamp, err := s.writeSettings(settings)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", settingsFile, err)

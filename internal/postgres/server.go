@@ -35,17 +35,17 @@ type Server struct {
 	programs   atomic.Pointer[Programs]
 	socketDir  string
 	postmaster atomic.Pointer[postmaster]
-	launching  sync.Mutex // held while a postmaster is started or adopted
+	stopAsked  atomic.Int64 // the last postmaster that we told to stop
+	launching  sync.Mutex   // held while a postmaster is started or adopted
 	exits      chan struct{}
 	admission  admission
 	slots      slotKeeper
 
 	// These belong to the caller that changes the server.
-	control     session
-	measured    sighting          // the end of WAL, while the server stays detached
-	reaimed     int               // the postmaster that was started to forget a timeline
-	raised      map[string]string // limits that have stopped a start, with the values needed
-	commitsWait int               // the postmaster under which a commit was seen waiting
+	control  session
+	measured sighting          // the end of WAL, while the server stays detached
+	reaimed  int               // the postmaster that was started to forget a timeline
+	raised   map[string]string // limits that have stopped a start, with the values needed
 
 	// These belong to the caller of Observe.
 	observer session

@@ -27,6 +27,7 @@ type Settings struct {
 	Upstream fsm.Address  // zero: detached
 	Slot     fsm.SlotName // the slot on the upstream, and the name that the node acknowledges under
 	Quorum   Quorum
+	Hurry    bool // an election waits for replay, although there is an upstream
 }
 
 func (s Settings) detached() bool { return s.Upstream == fsm.Address{} }
@@ -53,7 +54,6 @@ type setting struct{ name, value string }
 
 // tunable settings give way to any value of the operator's.
 var tunable = []setting{
-	{"wal_receiver_status_interval", "1s"},
 	{"wal_receiver_timeout", "10s"},
 	{"wal_sender_timeout", "10s"},
 	{"wal_retrieve_retry_interval", "200ms"},
@@ -63,8 +63,8 @@ var tunable = []setting{
 	{"max_replication_slots", "48"},
 }
 
-// whileDetached keep queries and delays from holding up replay, which an election waits for.
-var whileDetached = []setting{
+// hurried settings keep queries and delays from holding up replay, which an election waits for.
+var hurried = []setting{
 	{"max_standby_archive_delay", "0"},
 	{"max_standby_streaming_delay", "0"},
 	{"recovery_min_apply_delay", "0"},
@@ -82,6 +82,7 @@ func (s *Server) fixed() []setting {
 		{"fsync", "on"},
 		{"full_page_writes", "on"},
 		{"recovery_target_timeline", "latest"},
+		{"wal_receiver_status_interval", "1s"}, // a primary's lease counts on these replies
 	}
 }
 
@@ -105,8 +106,8 @@ func (s *Server) writeSettings(settings Settings) (string, error) {
 	writeSection(&file, "Failover rests on these. Do not override them.", append(s.fixed(), settings.role()...))
 	writeSection(&file, "To change these, use postgresql.conf or ALTER SYSTEM.", unsetIn(main, tunable))
 	writeSection(&file, "From the keeper's flags.", []setting{{"listen_addresses", strings.Join(s.config.Listen, ",")}})
-	if settings.detached() {
-		writeSection(&file, "Replay must not wait while there is no upstream.", whileDetached)
+	if settings.detached() || settings.Hurry {
+		writeSection(&file, "Replay must not wait, because an election may be waiting for it.", hurried)
 	}
 	writeSection(&file, "Tells the keeper when a reload has taken effect.", []setting{{stampSetting, stamp}})
 	return stamp, durable.WriteFile(s.dataPath(settingsFile), []byte(file.String()))

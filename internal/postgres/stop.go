@@ -15,6 +15,7 @@ const quitGrace = 50 * time.Millisecond
 // Stop shuts the server down cleanly. If ctx ends first, the shutdown goes on, and Kill can cut it short.
 func (s *Server) Stop(ctx context.Context) error {
 	if p := s.postmaster.Load(); p != nil {
+		s.stopAsked.Store(int64(p.process.Pid))
 		if err := p.process.Signal(syscall.SIGINT); err != nil && !errors.Is(err, os.ErrProcessDone) {
 			return err
 		}
@@ -27,11 +28,21 @@ func (s *Server) Stop(ctx context.Context) error {
 // It needs nothing from the disk, and ends suspended processes too.
 func (s *Server) Kill(ctx context.Context) error {
 	p := s.postmaster.Load()
+	s.stopAsked.Store(int64(s.PID()))
 	if err := s.sweep(ctx); err != nil || p == nil {
 		return err
 	}
 	_ = p.process.Kill() // one that was launched this instant may have been missed
 	return s.awaitEnd(ctx, p)
+}
+
+// StoppingUnasked returns the PID of a server that somebody else has told to shut down, or
+// zero. After a plain kill of the postmaster, open sessions go on as if all were well.
+func (s *Server) StoppingUnasked() int {
+	if pid := s.PID(); pid != 0 && s.statusOf(pid) == "stopping" && s.stopAsked.Load() != int64(pid) {
+		return pid
+	}
+	return 0
 }
 
 func (s *Server) awaitEnd(ctx context.Context, p *postmaster) error {

@@ -21,11 +21,22 @@ const (
 // ProbeDisk writes and flushes one block beside the WAL of a running server, and fails if that disk is full.
 // For as long as that takes, it keeps telling stalled how long it has been.
 func (s *Server) ProbeDisk(ctx context.Context, stalled func(time.Duration)) error {
+	return timeStall(ctx, s.touchDisk, stalled)
+}
+
+// ProbePostmaster does the same for a new connection: open sessions outlast a postmaster that hangs.
+func (s *Server) ProbePostmaster(ctx context.Context, stalled func(time.Duration)) {
+	if p := s.postmaster.Load(); p != nil {
+		_ = timeStall(ctx, func() error { return p.knock(ctx) }, stalled) // a refusal is no stall
+	}
+}
+
+func timeStall(ctx context.Context, probe func() error, stalled func(time.Duration)) error {
 	done := make(chan error, 1)
-	go func() { done <- s.touchDisk() }() // nothing can interrupt it, so nothing waits for it once ctx ends
+	go func() { done <- probe() }() // nothing can interrupt a write, so nothing waits for it once ctx ends
 	ticker := time.NewTicker(stallTick)
 	defer ticker.Stop()
-	// Ticks are counted, not the clock read: time that we spent suspended is not the disk's fault.
+	// Ticks are counted, not the clock read: time that we spent suspended is nobody's stall.
 	for waited := stallTick; ; waited += stallTick {
 		select {
 		case <-ticker.C:
