@@ -102,7 +102,7 @@ func (f *Formation) assignRole(a *Assignment, n *Node) {
 		a.Upstream = Upstream{f.node(e.Round.Candidate).peer(), e.Round.Chosen, e.Round.Target}
 	case n.following():
 		a.Upstream = Upstream{f.node(f.Reign.Primary).peer(), f.Reign.Chosen, Position{Timeline: f.Reign.Timeline}}
-		a.MayRebuild = n.Assigned == CatchingUp && !f.Reign.Quorum.Members.Has(n.Name)
+		a.MayRebuild = n.Assigned == CatchingUp && !f.counted(n)
 	}
 }
 

@@ -103,12 +103,12 @@ func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLo
 
 func (f *Formation) forceCommand() string { return f.ctl("perform failover --allow-data-loss") }
 
-// failoverObstacle counts on a primary that is alive to stop, and to take part in the election.
+// failoverObstacle counts on a primary that all can reach to stop, and to take part in the election.
 func (v *view) failoverObstacle(primary *Node) string {
 	if v.Election != nil {
 		return v.electionObstacle()
 	}
-	if _, serving := v.primaryReport(); !serving {
+	if _, serving := v.primaryReport(); !serving || len(v.witnesses()) > 0 {
 		return v.obstacle()
 	}
 	candidates := v.standbys(func(n *Node) bool { return n.mayLead() && v.standing(n) })
@@ -116,11 +116,15 @@ func (v *view) failoverObstacle(primary *Node) string {
 }
 
 func (v *view) electionObstacle() string {
-	if v.Election.Round != nil {
-		return ""
+	round := v.Election.Round
+	if round == nil {
+		_, obstacle := v.choice()
+		return obstacle
 	}
-	_, obstacle := v.choice()
-	return obstacle
+	if _, awaited := v.followers(); !v.followersReady() && v.overdue(round.ChosenAt, v.Settings.UnhealthyAfter) && v.node(round.Candidate).Assigned != FastForward {
+		return fmt.Sprintf("number-sync-standbys is %d, and the candidate, %s, still waits for %s to stream from it", v.leastK(), round.Candidate, awaited)
+	}
+	return ""
 }
 
 func (v *view) risk(primary *Node, obstacle string) string {

@@ -21,6 +21,7 @@ var rules = []func(*decider){
 	(*decider).recordReports,
 	(*decider).chooseFounder,
 	(*decider).announcePrimary,
+	(*decider).voidQuorum,
 	(*decider).detectLoss,
 	(*decider).advanceSwitchover,
 

@@ -38,6 +38,7 @@ var eventTypes = map[EventType]Event{
 	EventPrimaryWritable:     primaryWritable{},
 	"QuorumRequested":        quorumRequested{},
 	"QuorumConfirmed":        quorumConfirmed{},
+	"QuorumVoided":           quorumVoided{},
 	"SwitchoverRequested":    switchoverRequested{},
 	"RoutersDraining":        routersDraining{},
 	EventSwitchoverAbandoned: switchoverAbandoned{},

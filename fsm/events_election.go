@@ -45,11 +45,12 @@ type Round struct {
 type Fence string
 
 const (
-	unfenced     Fence = ""
-	fenceQuorum  Fence = "quorum"
-	fenceKeeper  Fence = "keeper"
-	fenceCommand Fence = "command"
-	fenceTimeout Fence = "demote_timeout"
+	unfenced      Fence = ""
+	fenceQuorum   Fence = "quorum"
+	fenceKeeper   Fence = "keeper"
+	fenceCommand  Fence = "command"
+	fenceTimeout  Fence = "demote_timeout"
+	fenceOperator Fence = "operator"
 )
 
 func (f *Formation) startElection(at Record) {
@@ -90,7 +91,7 @@ func (e primaryLost) String() string {
 	case causeCutOff:
 		return fmt.Sprintf("%s is up, but cut off from %s", e.Node, e.Witnesses)
 	case causeStalled:
-		return fmt.Sprintf("the disk of %s has been stalled for %s", e.Node, lasted)
+		return fmt.Sprintf("the disk or the postmaster of %s has been stalled for %s", e.Node, lasted)
 	case causeNotPromoted:
 		return fmt.Sprintf("%s has not become writable in %s", e.Node, lasted)
 	default:
@@ -149,6 +150,8 @@ func (e primaryFenced) String() string {
 		return fmt.Sprintf("%s is fenced by its keeper, which has stopped it", e.Node)
 	case fenceCommand:
 		return fmt.Sprintf("%s is fenced by the fence command", e.Node)
+	case fenceOperator:
+		return fmt.Sprintf("%s is taken to be down on the operator's word alone: its lease would not stop it", e.Node)
 	default:
 		return fmt.Sprintf("%s is fenced by the demote timeout, which has run out", e.Node)
 	}

@@ -142,6 +142,9 @@ func (e stateAssigned) apply(f *Formation, at Record) {
 	n.WasSecondary = electing && n.readable()
 	n.Seasoned = n.Seasoned || e.To == Secondary
 	n.Assigned, n.AssignedAt = e.To, at.Revision
+	if f.Reign.Waived && e.To == Secondary {
+		f.Reign.Waived = len(f.names(func(n *Node) bool { return n.Assigned == Secondary && n.mayAcknowledge() })) < f.numberSyncStandbys()
+	}
 	if e.To == Draining {
 		f.Switchover.StoppingAt = at.Time
 	}

@@ -60,7 +60,6 @@ func (e quorumRequested) String() string {
 func (e quorumRequested) apply(f *Formation, at Record) {
 	f.Reign.Wanted, f.Reign.WantedAt = e.Sync, at.Revision
 	f.Reign.Quorum.Sync = f.Reign.Quorum.loosened(e.Sync)
-	f.Reign.Waived = f.Reign.Waived && e.Sync.K < f.numberSyncStandbys()
 }
 
 type quorumConfirmed struct {
@@ -72,6 +71,18 @@ func (e quorumConfirmed) String() string {
 }
 
 func (e quorumConfirmed) apply(f *Formation, _ Record) { f.Reign.Quorum = e.Quorum }
+
+type quorumVoided struct {
+	Node NodeName `json:"node"`
+}
+
+func (e quorumVoided) String() string {
+	return fmt.Sprintf("a setting on %s overrides its quorum, so its commits may wait for no standby", e.Node)
+}
+
+func (quorumVoided) apply(f *Formation, at Record) {
+	f.Reign.Quorum.Sync, f.Reign.WantedAt = Sync{}, at.Revision
+}
 
 type switchoverRequested struct {
 	From NodeName `json:"from"`

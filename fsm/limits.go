@@ -26,6 +26,9 @@ const (
 	// leaseMargin covers a reply that was slow to reach the old primary, and clocks that run at different rates.
 	leaseMargin = 500 * time.Millisecond
 
+	// drainMargin lets the end of a drain reach the routers, through a change of monitor leader if need be.
+	drainMargin = time.Second
+
 	freeFailovers = 3 // in a row, before the back-off starts
 	maxBackoff    = 30 * time.Second
 	stableReign   = 5 * time.Minute // a reign this long ends a streak of failovers

@@ -67,6 +67,11 @@ func (q Quorum) covering(ends []Position) (Position, bool) {
 	return later(q.Floor, ends[needed-1]), true
 }
 
+// counted reports whether a commit may rest on the node's reply.
+func (f *Formation) counted(n *Node) bool {
+	return f.Reign.Quorum.Members.Has(n.Name) || f.Reign.Wanted.Members.Has(n.Name)
+}
+
 // numberSyncStandbys is the setting's value in force.
 func (f *Formation) numberSyncStandbys() int {
 	if f.Settings.NumberSyncStandbys != automatic {

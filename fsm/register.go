@@ -106,6 +106,8 @@ func (d *decider) welcome(r Registration) ([]Event, error) {
 			settings = defaultSettings()
 		}
 		d.emit(formationCreated{ID: cmp.Or(d.ID, FormationID(r.Key)), Database: cmp.Or(r.Database, "postgres"), Settings: settings})
+	case len(d.Nodes) == 1 && d.Nodes[0].Leaving == forGood:
+		return nil, refuse(TryAgain, "the last node of formation %s, %s, is still being dropped", d.Name, d.Nodes[0].Name)
 	case len(d.Nodes) >= MaxNodes:
 		return nil, refuse(NotNow, "formation %s has %d nodes, which is the most that it may\n  drop one first: %s", d.Name, MaxNodes, d.ctl("drop node --name NAME"))
 	case r.Database != "" && r.Database != d.Cluster.Database:

@@ -33,7 +33,7 @@ type Report struct {
 	NeedsRebuild bool
 	// UnresponsiveFor is how long a running PostgreSQL has left its keeper without an answer.
 	UnresponsiveFor time.Duration
-	// StalledFor is how long a write to its disk has been hanging.
+	// StalledFor is how long its disk or its postmaster has been hanging.
 	StalledFor time.Duration
 
 	// Upstream repeats [Upstream.Chosen], to say which upstream the next two fields speak of.
@@ -48,6 +48,8 @@ type Report struct {
 	// Confirmed answers [Assignment.Confirm]: every commit acknowledged under an earlier setting lies at or below ConfirmedAt.
 	Confirmed   Revision
 	ConfirmedAt Position
+	// Overridden says that the operator's own settings keep a primary from enforcing its quorum.
+	Overridden bool
 	// Checkpointed answers [Assignment.Checkpoint].
 	Checkpointed Revision
 

@@ -15,14 +15,23 @@ type ballot struct {
 
 type ballots []ballot
 
-// ballots leaves out a node on a timeline that the monitor never handed out.
-func (v *view) ballots() (cast ballots) {
+// ballots leaves out a node that was promoted by hand, whose timeline proves
+// nothing, unless the failover is forced and there is no other.
+func (v *view) ballots() ballots {
+	cast := v.allBallots()
+	if lawful := cast.where(func(b ballot) bool { return b.End.Timeline <= v.Reign.Timeline }); len(lawful) > 0 || !v.Election.Forced {
+		return lawful
+	}
+	return cast
+}
+
+func (v *view) allBallots() (cast ballots) {
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
 		if n.Assigned != ReportLSN || !v.reached(n) || !v.alive(n) {
 			continue
 		}
-		if end := v.report(n).EndOfWAL; end.Known() && end.Timeline <= v.Reign.Timeline {
+		if end := v.report(n).EndOfWAL; end.Known() {
 			cast = append(cast, ballot{n.Name, end, n.CandidatePriority})
 		}
 	}
@@ -95,11 +104,14 @@ func (v *view) expectsBallots() bool {
 // choice picks a candidate, or says what is missing.
 func (v *view) choice() (candidateChosen, string) {
 	cast := v.ballots()
+	if strays := v.allBallots(); len(cast) == 0 && len(strays) > 0 {
+		return candidateChosen{}, fmt.Sprintf("%s was promoted by hand, and may lack commits that %s acknowledged", strays.nodes(), v.Reign.Primary)
+	}
 	if len(cast) == 0 {
 		return candidateChosen{}, "no node has said where its WAL ends"
 	}
 	required := v.required(cast)
-	if safe := required.Known() && cast.furthest().End.Reaches(required); !safe {
+	if furthest := cast.furthest().End; !required.Known() || !furthest.Reaches(required) || furthest.Timeline > v.Reign.Timeline {
 		if obstacle := v.lossObstacle(cast, required); obstacle != "" {
 			return candidateChosen{}, obstacle
 		}

@@ -45,8 +45,12 @@ func (d *decider) fenceOldPrimary() {
 		fenced.Fence, fenced.Detached = fenceQuorum, detached
 	case d.heard.Fenced == e.Started:
 		fenced.Fence = fenceCommand
-	case d.leaseRanOut():
+	case !d.leaseRanOut():
+		return
+	case e.Lease.Watch.Has(e.Round.Candidate):
 		fenced.Fence = fenceTimeout
+	case e.Forced:
+		fenced.Fence = fenceOperator
 	default:
 		return
 	}
@@ -69,7 +73,7 @@ func (v *view) detached(name NodeName) bool {
 // the monitor, and from the candidate, before the candidate reached stop_replication.
 func (v *view) leaseRanOut() bool {
 	e := v.Election
-	if e.Round == nil || !e.Forced && !e.Lease.Watch.Has(e.Round.Candidate) {
+	if e.Round == nil {
 		return false
 	}
 	candidate := v.node(e.Round.Candidate)
@@ -122,7 +126,7 @@ func (d *decider) grantBaton() {
 	}
 	d.emit(batonGranted{
 		Node: candidate.Name, Epoch: d.Reign.Epoch + 1, Timeline: d.nextTimeline(),
-		Quorum: Quorum{Sync: e.Round.Sync, Floor: end}, Waived: e.Round.Sync.K < d.numberSyncStandbys(),
+		Quorum: Quorum{Sync: e.Round.Sync, Floor: end}, Waived: e.Forced || d.Reign.Waived,
 	})
 	d.assign(candidate.Name, WaitPrimary, "")
 }
@@ -132,16 +136,25 @@ func (d *decider) grantBaton() {
 // and those that can only be rebuilt from a primary not at all.
 func (v *view) followersReady() bool {
 	round := v.Election.Round
-	able := round.Sync.Members.where(func(name NodeName) bool { return !v.report(v.node(name)).NeedsRebuild })
-	holders := able.where(func(name NodeName) bool {
-		n := v.node(name)
-		r := v.report(n)
-		return n.Assigned == JoinSecondary && v.streaming(n, round.Chosen) && r.Position.LSN >= round.Target.LSN
-	})
-	if len(holders) >= min(round.Sync.K, len(able)) {
+	holders, awaited := v.followers()
+	if len(holders) >= round.Sync.K || len(awaited) == 0 {
 		return true
 	}
 	return len(holders) >= v.leastFollowers() && v.overdue(round.ChosenAt, v.Settings.UnhealthyAfter)
+}
+
+// followers sorts the candidate's quorum into those that hold its WAL, and those that may yet.
+func (v *view) followers() (holders, awaited NodeSet) {
+	round := v.Election.Round
+	for _, name := range round.Sync.Members {
+		n := v.node(name)
+		if r := v.report(n); n.Assigned == JoinSecondary && v.streaming(n, round.Chosen) && r.Position.LSN >= round.Target.LSN {
+			holders = append(holders, name)
+		} else if !r.NeedsRebuild {
+			awaited = append(awaited, name)
+		}
+	}
+	return holders, awaited
 }
 
 func (v *view) leastFollowers() int {

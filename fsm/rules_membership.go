@@ -46,13 +46,15 @@ func (d *decider) releaseLeavers() {
 			}
 		case n.Leaving == forGood && d.dispensable(n):
 			d.assign(n.Name, Dropped, "")
+		case n.Leaving == staying && n.Assigned == Maintenance && d.Election != nil:
+			d.assign(n.Name, ReportLSN, "")
+		case n.Leaving == staying && (n.Assigned == Maintenance || n.Assigned == PrepareMaintenance):
+			d.assign(n.Name, CatchingUp, "")
 		case d.serving() == nil:
 		case n.Leaving != staying && (n.Assigned == Secondary || n.Assigned == CatchingUp):
 			d.assign(n.Name, PrepareMaintenance, "")
-		case n.Leaving == forMaintenance && n.Assigned == PrepareMaintenance && !d.Reign.Quorum.Members.Has(n.Name):
+		case n.Leaving == forMaintenance && n.Assigned == PrepareMaintenance && !d.counted(n):
 			d.assign(n.Name, Maintenance, "")
-		case n.Leaving == staying && (n.Assigned == Maintenance || n.Assigned == PrepareMaintenance):
-			d.assign(n.Name, CatchingUp, "")
 		}
 	})
 }
@@ -66,5 +68,5 @@ func (d *decider) dispensable(n *Node) bool {
 		return true
 	}
 	inElection := d.Election != nil && d.Election.Round != nil
-	return !inElection && n.Name != d.Reign.Primary && !d.Reign.Quorum.Members.Has(n.Name)
+	return !inElection && n.Name != d.Reign.Primary && !d.counted(n)
 }

@@ -77,7 +77,7 @@ func (d *decider) requestQuorum() {
 func (d *decider) confirmQuorum() {
 	primary, serving := d.primaryReport()
 	wanted := d.Reign.Wanted
-	if !serving || d.Reign.Quorum.Equal(wanted) || primary.Confirmed != d.Reign.WantedAt {
+	if !serving || primary.Overridden || d.Reign.Quorum.Equal(wanted) || primary.Confirmed != d.Reign.WantedAt {
 		return
 	}
 	holders := wanted.Members.where(func(name NodeName) bool { return primary.standby(name).Flushed >= primary.ConfirmedAt.LSN })
@@ -85,6 +85,13 @@ func (d *decider) confirmQuorum() {
 	hopeless := len(d.acknowledgers()) < wanted.K && len(leavers) > 0
 	if len(holders) >= wanted.K || hopeless {
 		d.emit(quorumConfirmed{Quorum{Sync: wanted, Floor: primary.ConfirmedAt}})
+	}
+}
+
+// voidQuorum keeps the log from promising more than the primary enforces.
+func (d *decider) voidQuorum() {
+	if primary := d.serving(); primary != nil && d.Reign.Quorum.K > 0 && d.report(primary).Overridden {
+		d.emit(quorumVoided{Node: primary.Name})
 	}
 }
 

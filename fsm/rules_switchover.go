@@ -32,6 +32,8 @@ func (d *decider) advanceSwitchover() {
 	switch obstacle := d.switchoverObstacle(d.node(s.To)); {
 	case obstacle != "":
 		d.emit(switchoverAbandoned{Why: obstacle})
+	case s.Drain != 0 && d.heard.Since.After(s.DrainAt):
+		d.emit(routersDraining{}) // The routers may have given up on the monitor meanwhile.
 	case s.Drain != 0:
 		if d.heard.Drained == s.Drain || d.overdue(s.DrainAt, d.Settings.DrainTimeout) {
 			d.assign(primary.Name, Draining, "")

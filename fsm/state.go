@@ -67,7 +67,7 @@ var edges = []edge{
 	{from(Draining, DemoteTimeout), Demoted, "stopped or replaced"},
 
 	// An election.
-	{from(CatchingUp, Secondary, Demoted, PrepareMaintenance), ReportLSN, "election"},
+	{from(CatchingUp, Secondary, Demoted, PrepareMaintenance, Maintenance), ReportLSN, "election"},
 	{from(ReportLSN), FastForward, "chosen, but behind"},
 	{from(ReportLSN, FastForward), PreparePromotion, "chosen"},
 	{from(PreparePromotion), StopReplication, "prepared"},

@@ -1,9 +1,6 @@
 package fsm
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Status is a formation as an operator sees it.
 type Status struct {
@@ -98,77 +95,4 @@ func (v *view) settled() bool {
 		}
 		return n.Assigned != Secondary || !v.reached(n) || !v.standing(n) || !v.streaming(n, v.Reign.Chosen) || v.lag(n) > maxSwitchoverLag
 	}) == nil
-}
-
-func (v *view) diagnose() []string {
-	switch {
-	case len(v.Nodes) == 0:
-		return nil
-	case v.Recovery != nil:
-		return []string{
-			fmt.Sprintf("the monitor's log was lost or restored: nothing is decided until it hears from %s, who may know of a later promotion", v.unheard()),
-			"start those keepers, or if they are gone for good: " + v.ctl("recover formation"),
-		}
-	case !v.founded():
-		return v.diagnoseFounding()
-	case v.Election != nil:
-		return v.diagnoseElection()
-	}
-	if loss, suspected := v.suspicion(); suspected {
-		return v.diagnoseSuspicion(loss)
-	}
-	return v.diagnoseReign()
-}
-
-func (v *view) diagnoseFounding() []string {
-	if founder := v.reigning(); founder != nil {
-		return []string{fmt.Sprintf("%s is creating the cluster", founder.Name)}
-	}
-	return []string{"the cluster is created by the first node whose candidate-priority is above 0, and none is up"}
-}
-
-func (v *view) diagnoseElection() []string {
-	if obstacle := v.electionObstacle(); obstacle != "" {
-		return v.stuck("no primary can be elected: " + obstacle)
-	}
-	if _, waiting := v.AwaitsFence(); waiting {
-		return []string{fmt.Sprintf("%s is ready, and waits until %s has stopped or its demote-timeout of %s has run out",
-			v.Election.Round.Candidate, v.Reign.Primary, v.Election.Lease.Timeout)}
-	}
-	return []string{"a new primary is being elected"}
-}
-
-func (v *view) diagnoseSuspicion(loss primaryLost) []string {
-	if obstacle := v.obstacle(); obstacle != "" && loss.Cause != causeExited {
-		return v.stuck(fmt.Sprintf("%s, but it cannot be replaced: %s", loss, obstacle))
-	}
-	return []string{
-		fmt.Sprintf("%s; after %d failovers in a row, the next waits until this reign is %s old", loss, v.Streak, v.backoff()),
-		"to fail over at once: " + v.ctl("perform failover"),
-	}
-}
-
-func (v *view) stuck(why string) []string {
-	absent := v.names(func(n *Node) bool { return !v.standing(n) && n.Leaving == staying })
-	if len(v.names(func(n *Node) bool { return n.mayLead() && v.standing(n) })) == 0 {
-		return []string{why, fmt.Sprintf("bring back %s", absent)}
-	}
-	return []string{why, fmt.Sprintf("bring back %s, or accept that commits may be lost: %s", absent, v.forceCommand())}
-}
-
-func (v *view) diagnoseReign() (findings []string) {
-	primary, wanted := v.node(v.Reign.Primary), v.Reign.Wanted
-	if v.silent(primary) {
-		return []string{fmt.Sprintf("the keeper of %s is silent; it stays the primary for as long as no standby says that it cannot reach it", primary.Name)}
-	}
-	present, absent := v.acknowledgers(), v.standbys(func(n *Node) bool { return n.mayAcknowledge() && !n.inStep() })
-	switch {
-	case len(present) < wanted.K:
-		findings = append(findings,
-			fmt.Sprintf("commits are waiting: each needs %d of the standbys, and the primary hears from %s", wanted.K, present),
-			fmt.Sprintf("bring back %s, or go on with fewer copies: %s", absent, v.ctl(fmt.Sprint("set formation number-sync-standbys ", len(present)))))
-	case wanted.K == 0 && len(v.Nodes) > 1 && v.Settings.MaxDataLoss == 0:
-		findings = append(findings, fmt.Sprintf("%s acknowledges commits with no standby, so it would not be replaced if it failed", primary.Name))
-	}
-	return findings
 }

@@ -1,6 +1,9 @@
 package fsm
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Topology is what a router needs to know. A router ignores one whose revision
 // or epoch is lower than that of the one it holds.
@@ -13,6 +16,8 @@ type Topology struct {
 	Standbys []Peer
 	// Drain, unless zero, asks routers to hold new transactions, and to say when the open ones have ended.
 	Drain Revision
+	// DrainFor is the longest that a drain lasts. A router that has heard nothing by then has lost the monitor, and goes on.
+	DrainFor time.Duration
 }
 
 // Topology returns the routers' view. There is none while the log may be out
@@ -25,7 +30,7 @@ func (f *Formation) Topology() (Topology, bool) {
 		t.Reason = f.whyNoPrimary()
 	}
 	if f.Switchover != nil {
-		t.Drain = f.Switchover.Drain
+		t.Drain, t.DrainFor = f.Switchover.Drain, f.Settings.DrainTimeout+drainMargin
 	}
 	for i := range f.Nodes {
 		if n := &f.Nodes[i]; n.readable() {

@@ -343,6 +343,7 @@ type Report struct {
 	Checkpointed      uint64               `protobuf:"varint,20,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
 	Activity          string               `protobuf:"bytes,21,opt,name=activity,proto3" json:"activity,omitempty"`
 	Problem           string               `protobuf:"bytes,22,opt,name=problem,proto3" json:"problem,omitempty"`
+	Overridden        bool                 `protobuf:"varint,23,opt,name=overridden,proto3" json:"overridden,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -529,6 +530,13 @@ func (x *Report) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Report) GetOverridden() bool {
+	if x != nil {
+		return x.Overridden
+	}
+	return false
 }
 
 type StandbyReport struct {
@@ -1105,7 +1113,7 @@ const file_pgbaton_v1_keeper_proto_rawDesc = "" +
 	"\vKeeperHello\x12\x1c\n" +
 	"\tformation\x18\x01 \x01(\tR\tformation\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x12\n" +
-	"\x04copy\x18\x03 \x01(\fR\x04copy\"\xfc\x06\n" +
+	"\x04copy\x18\x03 \x01(\fR\x04copy\"\x9c\a\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -1132,7 +1140,10 @@ const file_pgbaton_v1_keeper_proto_rawDesc = "" +
 	"\fconfirmed_at\x18\x13 \x01(\v2\x14.pgbaton.v1.PositionR\vconfirmedAt\x12\"\n" +
 	"\fcheckpointed\x18\x14 \x01(\x04R\fcheckpointed\x12\x1a\n" +
 	"\bactivity\x18\x15 \x01(\tR\bactivity\x12\x18\n" +
-	"\aproblem\x18\x16 \x01(\tR\aproblem\"y\n" +
+	"\aproblem\x18\x16 \x01(\tR\aproblem\x12\x1e\n" +
+	"\n" +
+	"overridden\x18\x17 \x01(\bR\n" +
+	"overridden\"y\n" +
 	"\rStandbyReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aflushed\x18\x02 \x01(\x04R\aflushed\x12:\n" +

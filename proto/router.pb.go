@@ -9,6 +9,7 @@ package pgbatonv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -363,7 +364,9 @@ type Topology struct {
 	Reason   string  `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	Standbys []*Peer `protobuf:"bytes,6,rep,name=standbys,proto3" json:"standbys,omitempty"`
 	// Unless 0, asks the router to hold new transactions and to say when the open ones have ended.
-	Drain         uint64 `protobuf:"varint,7,opt,name=drain,proto3" json:"drain,omitempty"`
+	Drain uint64 `protobuf:"varint,7,opt,name=drain,proto3" json:"drain,omitempty"`
+	// How long to keep that up if no later topology comes.
+	DrainFor      *durationpb.Duration `protobuf:"bytes,8,opt,name=drain_for,json=drainFor,proto3" json:"drain_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,12 +450,19 @@ func (x *Topology) GetDrain() uint64 {
 	return 0
 }
 
+func (x *Topology) GetDrainFor() *durationpb.Duration {
+	if x != nil {
+		return x.DrainFor
+	}
+	return nil
+}
+
 var File_pgbaton_v1_router_proto protoreflect.FileDescriptor
 
 const file_pgbaton_v1_router_proto_rawDesc = "" +
 	"\n" +
 	"\x17pgbaton/v1/router.proto\x12\n" +
-	"pgbaton.v1\x1a\x1apgbaton/v1/formation.proto\x1a\x16pgbaton/v1/group.proto\"\x7f\n" +
+	"pgbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1apgbaton/v1/formation.proto\x1a\x16pgbaton/v1/group.proto\"\x7f\n" +
 	"\rFollowRequest\x12/\n" +
 	"\x05hello\x18\x01 \x01(\v2\x17.pgbaton.v1.RouterHelloH\x00R\x05hello\x122\n" +
 	"\x06report\x18\x02 \x01(\v2\x18.pgbaton.v1.RouterReportH\x00R\x06reportB\t\n" +
@@ -472,7 +482,7 @@ const file_pgbaton_v1_router_proto_rawDesc = "" +
 	"\x06failed\x18\x05 \x01(\x04R\x06failed\"k\n" +
 	"\x0eFollowResponse\x12'\n" +
 	"\x05group\x18\x01 \x01(\v2\x11.pgbaton.v1.GroupR\x05group\x120\n" +
-	"\btopology\x18\x02 \x01(\v2\x14.pgbaton.v1.TopologyR\btopology\"\xe7\x01\n" +
+	"\btopology\x18\x02 \x01(\v2\x14.pgbaton.v1.TopologyR\btopology\"\x9f\x02\n" +
 	"\bTopology\x12!\n" +
 	"\fformation_id\x18\x01 \x01(\tR\vformationId\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
@@ -480,7 +490,8 @@ const file_pgbaton_v1_router_proto_rawDesc = "" +
 	"\aprimary\x18\x04 \x01(\v2\x10.pgbaton.v1.PeerR\aprimary\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12,\n" +
 	"\bstandbys\x18\x06 \x03(\v2\x10.pgbaton.v1.PeerR\bstandbys\x12\x14\n" +
-	"\x05drain\x18\a \x01(\x04R\x05drain2T\n" +
+	"\x05drain\x18\a \x01(\x04R\x05drain\x126\n" +
+	"\tdrain_for\x18\b \x01(\v2\x19.google.protobuf.DurationR\bdrainFor2T\n" +
 	"\rRouterService\x12C\n" +
 	"\x06Follow\x12\x19.pgbaton.v1.FollowRequest\x1a\x1a.pgbaton.v1.FollowResponse(\x010\x01B,Z*github.com/pgbaton/pgbaton/proto;pgbatonv1b\x06proto3"
 
@@ -498,14 +509,15 @@ func file_pgbaton_v1_router_proto_rawDescGZIP() []byte {
 
 var file_pgbaton_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_pgbaton_v1_router_proto_goTypes = []any{
-	(*FollowRequest)(nil),  // 0: pgbaton.v1.FollowRequest
-	(*RouterHello)(nil),    // 1: pgbaton.v1.RouterHello
-	(*RouterReport)(nil),   // 2: pgbaton.v1.RouterReport
-	(*RouterCounters)(nil), // 3: pgbaton.v1.RouterCounters
-	(*FollowResponse)(nil), // 4: pgbaton.v1.FollowResponse
-	(*Topology)(nil),       // 5: pgbaton.v1.Topology
-	(*Group)(nil),          // 6: pgbaton.v1.Group
-	(*Peer)(nil),           // 7: pgbaton.v1.Peer
+	(*FollowRequest)(nil),       // 0: pgbaton.v1.FollowRequest
+	(*RouterHello)(nil),         // 1: pgbaton.v1.RouterHello
+	(*RouterReport)(nil),        // 2: pgbaton.v1.RouterReport
+	(*RouterCounters)(nil),      // 3: pgbaton.v1.RouterCounters
+	(*FollowResponse)(nil),      // 4: pgbaton.v1.FollowResponse
+	(*Topology)(nil),            // 5: pgbaton.v1.Topology
+	(*Group)(nil),               // 6: pgbaton.v1.Group
+	(*Peer)(nil),                // 7: pgbaton.v1.Peer
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
 }
 var file_pgbaton_v1_router_proto_depIdxs = []int32{
 	1, // 0: pgbaton.v1.FollowRequest.hello:type_name -> pgbaton.v1.RouterHello
@@ -515,13 +527,14 @@ var file_pgbaton_v1_router_proto_depIdxs = []int32{
 	5, // 4: pgbaton.v1.FollowResponse.topology:type_name -> pgbaton.v1.Topology
 	7, // 5: pgbaton.v1.Topology.primary:type_name -> pgbaton.v1.Peer
 	7, // 6: pgbaton.v1.Topology.standbys:type_name -> pgbaton.v1.Peer
-	0, // 7: pgbaton.v1.RouterService.Follow:input_type -> pgbaton.v1.FollowRequest
-	4, // 8: pgbaton.v1.RouterService.Follow:output_type -> pgbaton.v1.FollowResponse
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: pgbaton.v1.Topology.drain_for:type_name -> google.protobuf.Duration
+	0, // 8: pgbaton.v1.RouterService.Follow:input_type -> pgbaton.v1.FollowRequest
+	4, // 9: pgbaton.v1.RouterService.Follow:output_type -> pgbaton.v1.FollowResponse
+	9, // [9:10] is the sub-list for method output_type
+	8, // [8:9] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_pgbaton_v1_router_proto_init() }

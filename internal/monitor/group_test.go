@@ -62,6 +62,11 @@ func TestAMemberIsReplacedMovedAndDropped(t *testing.T) {
 
 	group[0].stop()
 	group[0] = start(t, monitor.Config{Listen: group[0].address, Join: []string{group[1].address}})
+	// The others list its predecessor under the same address, so only the newcomer can tell that it is in.
+	eventually(t, "the replacement to learn its group", func() bool {
+		members, err := dial(t, group[0].address).Members(t.Context())
+		return err == nil && len(members) == len(group)
+	})
 	awaitVoters(t, c, group...)
 
 	group[1].stop()

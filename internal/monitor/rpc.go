@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,12 +42,21 @@ func answer(err error) error {
 	return err
 }
 
-func answerUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	response, err := handle(ctx, request)
+func answerUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
+	defer contain(&err)
+	response, err = handle(ctx, request)
 	return response, answer(err)
 }
 
-func (m *Monitor) answerStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+// contain makes a panic the failure of one call, and not of every formation.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = status.Errorf(codes.Internal, "a fault in the monitor, which is worth reporting: %v\n%s", cause, debug.Stack())
+	}
+}
+
+func (m *Monitor) answerStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
+	defer contain(&err)
 	defer m.streams.Add(-1)
 	switch {
 	case m.streams.Add(1) > maxStreams:

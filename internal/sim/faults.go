@@ -27,6 +27,12 @@ var (
 		s.snapshotPending = s.snapshotPending || s.state == fsm.ServerWritable || s.up() && h.world.judge.settled()
 		return killPostgres.inject(h)
 	}}
+	// overrideQuorum is an operator's ALTER SYSTEM. What is acknowledged before the monitor hears of it is outside the promises.
+	overrideQuorum = fault{"override the quorum", func(h *host) func() {
+		h.server.overridden = true
+		h.keeper.wake()
+		return func() { h.server.overridden = false }
+	}}
 	startPostgres = fault{"start postgres by hand", func(h *host) func() {
 		if !h.server.torn {
 			h.server.start(false)

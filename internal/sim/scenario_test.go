@@ -147,7 +147,7 @@ func (s *stage) run(span string) {
 	if len(writers) == 0 {
 		s.say("(no write is acknowledged)")
 	} else {
-		s.say(fmt.Sprintf("(writes acknowledged: %d of %d, by %s)", len(writers), length/writeInterval, strings.Join(slices.Compact(writers), ", then ")))
+		s.say(fmt.Sprintf("(writes: %d sent, %d acknowledged, by %s)", length/writeInterval, len(writers), strings.Join(slices.Compact(writers), ", then ")))
 	}
 }
 
@@ -171,7 +171,10 @@ func (s *stage) tellStatus() {
 }
 
 func (s *stage) inflict(name fsm.NodeName, what string) {
-	known := append([]fault{{"empty the monitor", func(*host) func() {
+	known := append([]fault{overrideQuorum, {"promote by hand", func(h *host) func() {
+		h.server.wal = h.server.wal.next(h.server.wal.Timeline + 1)
+		return killPostgres.inject(h)
+	}}, {"empty the monitor", func(*host) func() {
 		mend := s.loseMonitor(true)
 		s.monitor.restore(&fsm.Formation{Name: formationName})
 		return mend

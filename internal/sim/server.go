@@ -23,6 +23,7 @@ type server struct {
 	// snapshotPending keeps the server closed until it has replayed WAL from a later time.
 	snapshotPending bool
 	keptFrom        fsm.LSN
+	overridden      bool
 	file            plan.Config
 	slots           []fsm.Peer
 
@@ -146,7 +147,7 @@ func (s *server) release() {
 		j.alone = append(j.alone, s.wal.Timeline)
 	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(c *commit) bool {
-		if s.waits && s.flushedBy(c.record.LSN) < s.sync.K {
+		if s.waits && !s.overridden && s.flushedBy(c.record.LSN) < s.sync.K {
 			return false
 		}
 		s.host.world.judge.acknowledged(c)
@@ -164,7 +165,7 @@ func (s *server) flushedBy(lsn fsm.LSN) (members int) {
 }
 
 func (s *server) facts() plan.Facts {
-	facts := plan.Facts{SystemID: s.system, MajorVersion: 18, Server: s.state, Incarnation: s.incarnation, Unanswered: s.frozen}
+	facts := plan.Facts{SystemID: s.system, MajorVersion: 18, Server: s.state, Incarnation: s.incarnation, Unanswered: s.frozen, Overridden: s.overridden}
 	facts.Closed = s.state == fsm.ServerStarting && !s.recovering && s.snapshotPending && s.consistentAt == nil
 	if s.host.stalled {
 		facts.StalledFor = s.host.world.now - s.host.stalledAt

@@ -44,7 +44,7 @@ func FromReport(sequence uint64, r fsm.Report) *pb.Report {
 		UnresponsiveFor: fromDuration(r.UnresponsiveFor), StalledFor: fromDuration(r.StalledFor),
 		Upstream: uint64(r.Upstream), Streaming: r.Streaming, UpstreamSilentFor: fromDuration(r.UpstreamSilentFor),
 		Abdicated: uint64(r.Abdicated), Standbys: Each(r.Standbys, fromStandby),
-		Confirmed: uint64(r.Confirmed), ConfirmedAt: FromPosition(r.ConfirmedAt), Checkpointed: uint64(r.Checkpointed),
+		Confirmed: uint64(r.Confirmed), ConfirmedAt: FromPosition(r.ConfirmedAt), Checkpointed: uint64(r.Checkpointed), Overridden: r.Overridden,
 		Activity: Text(r.Activity), Problem: Text(r.Problem),
 	}
 }
@@ -58,7 +58,7 @@ func ToReport(r *pb.Report) fsm.Report {
 		UnresponsiveFor: toDuration(r.GetUnresponsiveFor()), StalledFor: toDuration(r.GetStalledFor()),
 		Upstream: fsm.Revision(r.GetUpstream()), Streaming: r.GetStreaming(), UpstreamSilentFor: toDuration(r.GetUpstreamSilentFor()),
 		Abdicated: fsm.Epoch(r.GetAbdicated()), Standbys: Each(r.GetStandbys()[:min(len(r.GetStandbys()), fsm.MaxNodes)], toStandby),
-		Confirmed: fsm.Revision(r.GetConfirmed()), ConfirmedAt: ToPosition(r.GetConfirmedAt()), Checkpointed: fsm.Revision(r.GetCheckpointed()),
+		Confirmed: fsm.Revision(r.GetConfirmed()), ConfirmedAt: ToPosition(r.GetConfirmedAt()), Checkpointed: fsm.Revision(r.GetCheckpointed()), Overridden: r.GetOverridden(),
 		Activity: Text(r.GetActivity()), Problem: Text(r.GetProblem()),
 	}
 }

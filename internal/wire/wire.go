@@ -91,7 +91,8 @@ func toSync(s *pb.Sync) fsm.Sync {
 func FromTopology(id fsm.FormationID, t fsm.Topology) *pb.Topology {
 	return &pb.Topology{
 		FormationId: string(id), Revision: uint64(t.Revision), Epoch: uint64(t.Epoch),
-		Primary: fromPeer(t.Primary), Reason: t.Reason, Standbys: Each(t.Standbys, fromPeer), Drain: uint64(t.Drain),
+		Primary: fromPeer(t.Primary), Reason: t.Reason, Standbys: Each(t.Standbys, fromPeer),
+		Drain: uint64(t.Drain), DrainFor: durationpb.New(t.DrainFor),
 	}
 }
 
@@ -99,6 +100,7 @@ func FromTopology(id fsm.FormationID, t fsm.Topology) *pb.Topology {
 func ToTopology(t *pb.Topology) fsm.Topology {
 	return fsm.Topology{
 		Revision: fsm.Revision(t.GetRevision()), Epoch: fsm.Epoch(t.GetEpoch()),
-		Primary: toPeer(t.GetPrimary()), Reason: t.GetReason(), Standbys: Each(t.GetStandbys(), toPeer), Drain: fsm.Revision(t.GetDrain()),
+		Primary: toPeer(t.GetPrimary()), Reason: t.GetReason(), Standbys: Each(t.GetStandbys(), toPeer),
+		Drain: fsm.Revision(t.GetDrain()), DrainFor: t.GetDrainFor().AsDuration(),
 	}
 }

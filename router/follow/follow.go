@@ -1,6 +1,6 @@
 // Package follow keeps a router's topology in step with a group of pgbaton
 // monitors. It is all that a Go program needs, beside package router, to embed
-// one. It never decides who the primary is, and while no monitor answers it changes nothing.
+// one. It never decides who the primary is, and while no monitor answers the last one stands.
 package follow
 
 import (
@@ -59,6 +59,8 @@ type follower struct {
 	drained   chan fsm.Revision
 	answered  fsm.Revision
 	stopDrain context.CancelFunc
+	// drainEnds fires if the monitor never says how the drain ended.
+	drainEnds <-chan time.Time
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -73,6 +75,10 @@ func (f *follower) run(ctx context.Context) {
 		select {
 		case <-changed:
 		case f.answered = <-f.drained:
+		case <-f.drainEnds:
+			f.stopDrain()
+			f.answered, f.drainEnds = 0, nil
+			f.route()
 		case <-heartbeat.C:
 		case <-ctx.Done():
 		}
@@ -80,20 +86,26 @@ func (f *follower) run(ctx context.Context) {
 }
 
 func (f *follower) apply(ctx context.Context, t fsm.Topology) {
-	f.router.SetTopology(router.Topology{
-		Epoch: uint64(t.Epoch), Primary: node(t.Primary), Standbys: wire.Each(t.Standbys, node), Draining: t.Drain != 0, Reason: t.Reason,
-	})
-	if t.Drain != f.topology.Drain {
+	newDrain := t.Drain != f.topology.Drain
+	if f.topology = t; newDrain {
 		f.stopDrain()
-		f.awaitDrain(ctx, t.Drain)
+		f.drainEnds = nil
 	}
-	f.topology = t
+	if newDrain && t.Drain != 0 {
+		f.drainEnds = time.After(t.DrainFor)
+		defer f.awaitDrain(ctx, t.Drain)
+	}
+	f.route()
+}
+
+func (f *follower) route() {
+	t := &f.topology
+	f.router.SetTopology(router.Topology{
+		Epoch: uint64(t.Epoch), Primary: node(t.Primary), Standbys: wire.Each(t.Standbys, node), Draining: f.drainEnds != nil, Reason: t.Reason,
+	})
 }
 
 func (f *follower) awaitDrain(ctx context.Context, request fsm.Revision) {
-	if request == 0 {
-		return
-	}
 	ctx, f.stopDrain = context.WithCancel(ctx)
 	f.tasks.Go(func() {
 		if f.router.WaitDrained(ctx) == nil {

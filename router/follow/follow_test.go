@@ -8,9 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pgbaton/pgbaton/internal/pgtest"
 	pb "github.com/pgbaton/pgbaton/proto"
@@ -109,7 +111,7 @@ func TestARouterFollowsDrainsAndOutlivesItsMonitor(t *testing.T) {
 	transaction, err := conn.Begin(t.Context())
 	must(t, err)
 
-	report := monitor.say(t, &pb.Topology{FormationId: "ours", Revision: 12, Epoch: 2, Primary: primary, Drain: 12})
+	report := monitor.say(t, &pb.Topology{FormationId: "ours", Revision: 12, Epoch: 2, Primary: primary, Drain: 12, DrainFor: durationpb.New(time.Hour)})
 	if report.GetDrained() != 0 || report.GetCounters().GetSessions() != 1 {
 		t.Fatalf("with a transaction open the router reports %v", report)
 	}
@@ -119,6 +121,10 @@ func TestARouterFollowsDrainsAndOutlivesItsMonitor(t *testing.T) {
 	}
 
 	monitor.say(t, &pb.Topology{FormationId: "ours", Revision: 13, Epoch: 2, Primary: primary})
+	must(t, conn.Ping(t.Context()))
+
+	// The monitor is lost in the middle of the next drain.
+	monitor.say(t, &pb.Topology{FormationId: "ours", Revision: 14, Epoch: 2, Primary: primary, Drain: 14, DrainFor: durationpb.New(2 * time.Second)})
 	stopMonitor()
 	must(t, conn.Ping(t.Context()))
 	another, err := pgx.Connect(t.Context(), url)

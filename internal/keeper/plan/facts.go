@@ -19,11 +19,15 @@ type Facts struct {
 	// Closed says that a starting server is consistent, and yet has long taken no connections. It
 	// stopped during a transaction with many subtransactions, and waits for WAL that shows its end.
 	Closed bool
+	// Stopping says that somebody other than the keeper has told the server to shut down.
+	Stopping bool
+	// Overridden says that the operator's files override synchronous_standby_names or synchronous_commit.
+	Overridden bool
 	// Incarnation changes whenever the server is started anew. The postmaster's pid will do.
 	Incarnation int
 	// Exit says why a stopped server stopped, if that is known.
 	Exit string
-	// StalledFor is how long a write to the disk has been hanging.
+	// StalledFor is how long a write to the disk, or a knock at the postmaster, has been hanging.
 	StalledFor time.Duration
 
 	// Position is flushed on a primary, and replayed on a standby.

@@ -68,7 +68,7 @@ func (p *Planner) follow(now time.Time) Step {
 		return step
 	}
 	switch {
-	case p.following.mustBounce:
+	case p.following.mustBounce || p.facts.Stopping:
 		return Step{Kind: Shutdown}
 	case p.facts.Closed && p.memory.Led != 0 && !p.verified():
 		return Step{Kind: Recover, Timeline: p.memory.Led}
@@ -109,7 +109,7 @@ func (p *Planner) judged(chosen fsm.Revision, verdict Verdict) {
 	switch {
 	case chosen != p.memory.Assignment.Upstream.Chosen:
 	case verdict == Contained:
-		p.memory.Verified = chosen
+		p.memory.Verified, p.memory.Led = chosen, 0
 	default:
 		p.following.verdict = verdict
 	}

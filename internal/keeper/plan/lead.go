@@ -64,7 +64,7 @@ func (p *Planner) serve(now time.Time) Step {
 	}
 	idle := p.arrive(now)
 	switch {
-	case a.Confirm != 0 && a.Confirm != p.reign.confirmed:
+	case a.Confirm != 0 && a.Confirm != p.reign.confirmed && !p.facts.Overridden:
 		return Step{Kind: Confirm, Config: p.config(), Request: a.Confirm}
 	case a.Checkpoint != 0 && a.Checkpoint != p.reign.checkpointed:
 		return Step{Kind: Checkpoint, Request: a.Checkpoint}
@@ -79,7 +79,7 @@ func (p *Planner) checkBaton(now time.Time) {
 	if !a.State.Writable() && a.State != fsm.Draining || p.founding() {
 		return
 	}
-	if p.leaseExpired(now) || a.State != fsm.Draining && p.cannotServe() {
+	if p.leaseExpired(now) || a.State != fsm.Draining && (p.facts.Stopping || p.cannotServe()) {
 		p.reign.abdicated = true
 	}
 }

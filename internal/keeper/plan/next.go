@@ -85,6 +85,8 @@ func (p *Planner) await(now time.Time) Step {
 func (p *Planner) config() Config {
 	a := &p.memory.Assignment
 	c := Config{Slot: a.Slot, Sync: a.Sync, Peers: a.Peers, Admitted: a.Admitted}
+	c.Hurry = a.State == fsm.FastForward || a.State == fsm.JoinSecondary
+	c.Hidden = p.memory.Led != 0 && follows(a.State)
 	if p.verified() {
 		c.Upstream = a.Upstream.Peer
 	}

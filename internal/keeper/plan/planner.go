@@ -115,6 +115,9 @@ func (p *Planner) Observe(facts Facts, now time.Time) {
 	if facts.SystemID == 0 {
 		p.memory.Verified, p.applied = 0, nil
 	}
+	if facts.Overridden {
+		p.reign.confirmed = 0
+	}
 	p.noteLaunch(facts, now)
 	p.noteFollowing(facts, now)
 	p.noteSenders(facts, now)

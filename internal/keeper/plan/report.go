@@ -38,6 +38,7 @@ func (p *Planner) reportReign(r *fsm.Report) {
 	if p.reign.abdicated {
 		r.Abdicated = p.memory.Assignment.Epoch
 	}
+	r.Overridden = p.facts.Overridden
 	r.Confirmed, r.ConfirmedAt, r.Checkpointed = p.reign.confirmed, p.reign.confirmedAt, p.reign.checkpointed
 	r.Standbys = make([]fsm.StandbyReport, len(p.reign.standbys))
 	for i, s := range p.reign.standbys {

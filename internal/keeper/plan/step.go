@@ -91,13 +91,17 @@ type Config struct {
 	Sync     fsm.Sync
 	Peers    []fsm.Peer
 	Admitted []string
+	// Hurry is set in an election, in which replay must wait for no query and no delay.
+	Hurry bool
+	// Hidden is set on a former primary, which may hold commits that no quorum has. Clients must not read them.
+	Hidden bool
 }
 
 // Attached reports whether a server with these settings streams from anyone.
 func (c Config) Attached() bool { return c.Upstream != fsm.Peer{} }
 
 func (c Config) equal(other Config) bool {
-	return c.Slot == other.Slot && c.Upstream == other.Upstream && c.Sync.Equal(other.Sync) &&
+	return c.Slot == other.Slot && c.Hurry == other.Hurry && c.Hidden == other.Hidden && c.Upstream == other.Upstream && c.Sync.Equal(other.Sync) &&
 		slices.Equal(c.Peers, other.Peers) && slices.Equal(c.Admitted, other.Admitted)
 }
 
@@ -107,7 +111,7 @@ type Memory struct {
 	// Verified is the [fsm.Upstream.Chosen] whose history is known to contain this node's WAL.
 	Verified fsm.Revision `json:"verified"`
 	Rewind   RewindStage  `json:"rewind,omitempty"`
-	// Led is the timeline that was last handed to this node, which no other node may add to.
+	// Led is the timeline that was handed to this node, which no other may add to. It is zero once the node follows again.
 	Led fsm.Timeline `json:"led,omitempty"`
 }
 
