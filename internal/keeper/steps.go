@@ -154,7 +154,7 @@ func (k *Keeper) configure(ctx context.Context, c plan.Config) error {
 		hosts = append(hosts, peer.Address.Host)
 	}
 	k.server.Admit(hosts)
-	return k.server.Configure(ctx, postgres.Settings{Upstream: c.Upstream.Address, Slot: c.Slot, Quorum: quorumOf(c), Hurry: c.Hurry})
+	return k.server.Configure(ctx, postgres.Settings{Upstream: c.Upstream.Address, Slot: c.Slot, Quorum: quorumOf(c), Hurry: c.Hurry, Hidden: c.Hidden})
 }
 
 func quorumOf(c plan.Config) postgres.Quorum {

@@ -65,7 +65,7 @@ func (s *Server) prepareSource(ctx context.Context, source Source) error {
 
 // prepareTarget replays all local WAL as a standby with no upstream, and shuts down cleanly.
 func (s *Server) prepareTarget(ctx context.Context) error {
-	if err := s.Configure(ctx, Settings{Quorum: Quorum{K: 1}}); err != nil {
+	if err := s.Configure(ctx, Settings{Quorum: Quorum{K: 1}, Hidden: true}); err != nil {
 		return err
 	}
 	if err := errors.Join(s.Start(ctx), s.awaitReady(ctx)); err != nil {

@@ -28,6 +28,7 @@ type Settings struct {
 	Slot     fsm.SlotName // the slot on the upstream, and the name that the node acknowledges under
 	Quorum   Quorum
 	Hurry    bool // an election waits for replay, although there is an upstream
+	Hidden   bool // clients must read nothing
 }
 
 func (s Settings) detached() bool { return s.Upstream == fsm.Address{} }
@@ -62,6 +63,10 @@ var tunable = []setting{
 	{"max_wal_senders", "80"}, // 32 nodes that stream or clone, a connection from each one's keeper, and some to spare
 	{"max_replication_slots", "48"},
 }
+
+// hidden makes a server in recovery refuse every query. A line in pg_hba.conf would
+// refuse the login instead, at which libpq gives up on the other hosts of its list.
+var hidden = []setting{{"default_transaction_isolation", "serializable"}}
 
 // hurried settings keep queries and delays from holding up replay, which an election waits for.
 var hurried = []setting{
@@ -106,6 +111,9 @@ func (s *Server) writeSettings(settings Settings) (string, error) {
 	writeSection(&file, "Failover rests on these. Do not override them.", append(s.fixed(), settings.role()...))
 	writeSection(&file, "To change these, use postgresql.conf or ALTER SYSTEM.", unsetIn(main, tunable))
 	writeSection(&file, "From the keeper's flags.", []setting{{"listen_addresses", strings.Join(s.config.Listen, ",")}})
+	if settings.Hidden {
+		writeSection(&file, "This former primary may hold commits that no quorum has, so it refuses queries.", hidden)
+	}
 	if settings.detached() || settings.Hurry {
 		writeSection(&file, "Replay must not wait, because an election may be waiting for it.", hurried)
 	}
