@@ -17,6 +17,9 @@ func (s *session) attach(ctx context.Context, to *server) error {
 		if err := l.logIn(s.startup.login); err != nil {
 			return err
 		}
+		if err := l.askIfQuiet(); err != nil {
+			return err
+		}
 		return s.state.restore(l, s.exchange.status != txNone)
 	})
 	if err != nil {

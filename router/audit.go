@@ -5,15 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 const (
-	// auditDelay is how long a session must be idle before it is audited for
-	// having called unknown functions. A busy one is not slowed down.
-	auditDelay = 100 * time.Millisecond
 	// maxAuditBytes bounds the answer to an audit.
 	maxAuditBytes = 2 * maxStatementBytes
 	// ownName names the router's statement and portal, which leaves the
@@ -27,13 +23,12 @@ const liftTimeoutSQL = `select 'setting', 'statement_timeout', pg_catalog.curren
 
 // auditSQL returns rows of kind, name and value. $1 lists custom settings, and
 // $2 asks to look for more of them, with pattern $3, in the users' functions.
-// $4 lists functions that the session has called, to be searched for pattern $5.
 const auditSQL = `/* pgbaton: session state */
 with listed as materialized (select name, setting, source from pg_catalog.pg_settings),
 custom as (
 	select pg_catalog.unnest(pg_catalog.string_to_array($1, ',')) as name
 	union
-	select pg_catalog.lower((pg_catalog.regexp_matches(prosrc, $3, 'gi'))[1]) collate "default"
+	select pg_catalog.lower((pg_catalog.regexp_matches(` + functionSource + `, $3, 'gi'))[1]) collate "default"
 	from pg_catalog.pg_proc where $2 and oid >= 16384
 )
 select 'setting', name, setting from listed where source = 'session'
@@ -48,8 +43,6 @@ union all select 'holds', 'temporary tables or other temporary objects', '' wher
 union all select 'holds', 'session advisory locks', '' where exists (select from pg_catalog.pg_locks
 	where locktype = 'advisory' and pid = pg_catalog.pg_backend_pid())
 union all select 'holds', 'cursors declared WITH HOLD', '' where exists (select from pg_catalog.pg_cursors where is_holdable)
-union all select 'holds', 'called a function that computes the names of settings', '' where exists (select from pg_catalog.pg_proc
-	where proname = any (pg_catalog.string_to_array($4, ',')::pg_catalog.name[]) and prosrc ~* $5)
 union all select 'holds', 'LISTEN registrations', '' where exists (select from pg_catalog.pg_listening_channels())`
 
 // An audit asks an idle session's server what the session holds. The server
@@ -63,6 +56,8 @@ type audit struct {
 	settings   []setting
 	statements map[string]string // with the text that held the PREPARE, if SQL made it
 	holds      []string
+	asked      int // how many functions it vets
+	suspects   []string
 }
 
 // runOwn appends the messages that run sql with text arguments. The first
@@ -84,33 +79,19 @@ func (s *session) canAudit() bool {
 
 // auditIfDue reports whether it has started an audit. The caller holds mu.
 func (s *session) auditIfDue() bool {
-	switch {
-	case s.state.certainty == verified || !s.canAudit():
-	case s.state.certainty == outOfDate || s.draining():
-		s.startAudit()
-		return true
-	case s.state.certainty == doubtful && s.auditTimer == nil:
-		s.auditTimer = time.AfterFunc(auditDelay, s.auditIfDoubtful)
-	case s.state.certainty == doubtful:
-		s.auditTimer.Reset(auditDelay)
-	}
-	return false
-}
-
-func (s *session) auditIfDoubtful() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.state.certainty == doubtful && s.canAudit() {
+	due := s.state.certainty != verified && s.canAudit() && (s.state.certainty > presumed || s.draining())
+	if due {
 		s.startAudit()
 	}
+	return due
 }
 
 func (s *session) startAudit() {
-	s.audit = &audit{statements: map[string]string{}}
+	s.audit = &audit{statements: map[string]string{}, asked: len(s.scanner.functions.bits)}
 	names := strings.Join(slices.Collect(maps.Keys(s.state.customNames)), ",")
 	thorough := strconv.FormatBool(s.state.calledOut || s.draining())
-	called := strings.Join(slices.Collect(maps.Keys(s.scanner.called)), ",")
-	questions := runOwn(runOwn(nil, liftTimeoutSQL), auditSQL, names, thorough, settingPattern, called, computedPattern)
+	questions := runOwn(runOwn(nil, liftTimeoutSQL), auditSQL, names, thorough, settingPattern)
+	questions = s.scanner.functions.ask(questions)
 	l := s.link
 	s.workers.Go(func() { _ = l.out.send(encode(questions, &pgproto3.Sync{})) })
 }
@@ -131,6 +112,7 @@ func (s *session) observeAudit(m message) bool {
 		}
 		s.audit = nil
 		s.state.take(a, s.backslashEscapes())
+		s.scanner.functions.take(a)
 		if a.problem != "" && !s.draining() {
 			s.state.certainty = presumed // A planned move asks again.
 		}
@@ -153,6 +135,8 @@ func (a *audit) takeRow(m message) {
 		a.statements[name] = value
 	case "holds":
 		a.holds = append(a.holds, name)
+	case "suspect":
+		a.suspects = append(a.suspects, name)
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *session) beginCancel() *link {
 		return nil
 	}
 	// Only a warning tells a replicated commit from one whose wait was cancelled.
-	if (s.startup.quiet || s.state.quiet()) && s.exchange.mayCommit() {
+	if (s.link.quiet || s.state.quiet()) && s.exchange.mayCommit() {
 		s.exchange.distrusted = true
 	}
 	s.cancels++

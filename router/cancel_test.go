@@ -70,6 +70,7 @@ func TestACancelledWaitForAStandbyIsNeverASuccess(t *testing.T) {
 	server := ownServer(t)
 	r, table := newRig(t, router.Config{}, server), newTable(t, server)
 	insert := "insert into " + table + " values (1)"
+	query(t, server, "create role quiet superuser login; alter role quiet set client_min_messages = error")
 	query(t, server, "alter system set synchronous_standby_names = 'absent'")
 	check(t, errors.Join(server.Stop(pgtest.Fast), server.Start()))
 	query(t, server, "checkpoint") // It is the checkpointer that switches waiting on.
@@ -81,6 +82,7 @@ func TestACancelledWaitForAStandbyIsNeverASuccess(t *testing.T) {
 	}{
 		"simple":                    {"", "select 1", commit},
 		"warnings off at login":     {"options='-c client_min_messages=error'", "select 1", commit},
+		"warnings off for the role": {"user=quiet", "select 1", commit},
 		"warnings off by SET":       {"", "set client_min_messages = error", commit},
 		"warnings off by SET LOCAL": {"", "begin; set local client_min_messages = error;" + insert, func(c *client) error { return c.try("commit") }},
 		"COMMIT":                    {"", "begin;" + insert, func(c *client) error { return c.try("commit") }},

@@ -41,7 +41,7 @@ func (r *Router) drained(ctx context.Context, v *view) bool {
 func (s *session) busyOn(primary *server) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link == nil || s.link.server != primary || s.startup.replication {
+	if s.link == nil || s.link.lost || s.link.server != primary || s.startup.replication {
 		return nil
 	}
 	if s.exchange.idle() && s.audit == nil && s.state.certainty == verified {

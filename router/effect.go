@@ -2,7 +2,7 @@ package router
 
 // An effect is what a piece of SQL may do, as far as its text shows. It errs
 // on the side of too much.
-type effect uint16
+type effect uint64
 
 const (
 	works          effect = 1 << iota // anything but the three below
@@ -11,14 +11,18 @@ const (
 	rollsBack                         // the whole transaction
 	changesSession                    // SET, LISTEN, CREATE and the like
 	callsSetter                       // set_config, or a session advisory lock function
-	callsUnknown                      // a function that is not known to leave the session alone
+	callsUnknown                      // code that cannot be looked up by name
 	computesName                      // for set_config
 	loadsLibrary
 	prepares
 	executes
 	touchesWarnings // it mentions client_min_messages
 
-	lasting       = changesSession | callsSetter | callsUnknown | computesName
+	// The remaining bits stand for the functions that the session has called.
+	firstFunctionBit = iota
+	callsFunctions   = ^effect(1<<firstFunctionBit - 1)
+
+	lasting       = changesSession | callsSetter | callsUnknown | callsFunctions | computesName
 	transactional = works | begins | commits | rollsBack
 )
 
@@ -33,11 +37,10 @@ type scanner struct {
 	names          []string     // custom settings that the SQL may set
 	nameParameters parameterSet // parameters that hold further names
 	setConfigCalls int
-	// called has the unknown functions in all the SQL so far, up to a limit.
-	called map[string]struct{}
+	functions      functions // those in all the SQL so far
 }
 
-func (s *scanner) reset() { *s = scanner{names: s.names[:0], called: s.called} }
+func (s *scanner) reset() { *s = scanner{names: s.names[:0], functions: s.functions} }
 
 func (s *scanner) scan(sql []byte, backslashEscapes bool) (e effect) {
 	s.lexer = lexer{rest: sql, backslashEscapes: backslashEscapes}
@@ -122,8 +125,10 @@ func (s *scanner) clauses(first token) (e effect) {
 func (s *scanner) call(function token) effect {
 	var buffer [maxNameSize]byte
 	name := buffer[:copy(buffer[:], function.text)]
-	for i, c := range name {
-		name[i] = lower(c)
+	if function.kind == tokenWord {
+		for i, c := range name {
+			name[i] = lower(c)
+		}
 	}
 	switch {
 	case harmless[string(name)]:
@@ -133,11 +138,5 @@ func (s *scanner) call(function token) effect {
 	case sessionLockFunctions[string(name)]:
 		return callsSetter
 	}
-	if _, known := s.called[string(name)]; !known && len(s.called) < maxCalledFunctions {
-		if s.called == nil {
-			s.called = map[string]struct{}{}
-		}
-		s.called[string(name)] = struct{}{}
-	}
-	return callsUnknown
+	return s.functions.bitOf(name)
 }

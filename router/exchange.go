@@ -25,6 +25,8 @@ type exchange struct {
 	skipping   bool     // after which the server ignores everything up to a Sync
 	copying    bool     // the server reads COPY data, and ignores Sync
 	streaming  bool     // it is a replication stream
+	heard      bool     // the server has sent anything since the last ReadyForQuery
+	unread     bool     // it ended without having begun what is in flight
 	distrusted bool     // a success may hide a cancelled wait for a standby
 }
 
@@ -81,6 +83,7 @@ func (x *exchange) headIs(class func(kind byte) bool) bool {
 
 // received records a reply, and reports whether it is meant for the client.
 func (x *exchange) received(m message) bool {
+	x.heard = true
 	switch m.kind {
 	case msgParseComplete, msgBindComplete, msgCloseComplete, msgRowDescription, msgNoData,
 		msgCommandComplete, msgEmptyQuery, msgPortalSuspended:
@@ -153,7 +156,7 @@ func (x *exchange) atStake() effect {
 // mayCommit reports whether anything in flight could have made work permanent.
 func (x *exchange) mayCommit() bool {
 	e := x.atStake()
-	return e.has(commits) || e.has(works) && (x.status == txNone || e.has(rollsBack))
+	return !x.unread && (e.has(commits) || e.has(works) && (x.status == txNone || e.has(rollsBack)))
 }
 
 // batches counts the ReadyForQuery messages that the client waits for.

@@ -7,7 +7,7 @@ var sessionLockFunctions = wordSet(`pg_advisory_lock pg_advisory_lock_shared pg_
 
 // harmless lists the keywords, types and built-in functions that can stand
 // before a parenthesis and leave nothing behind in the session. A word that is
-// missing costs an audit, never correctness.
+// missing costs an occasional audit, never correctness.
 var harmless = wordSet(`
 	all and any array as between by case cast check conflict cube distinct else except exists explain filter from
 	group grouping having ilike in include intersect is join key lateral like limit materialized not offset on only

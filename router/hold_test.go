@@ -159,3 +159,16 @@ func TestStandbySessionsAreBalancedAndSparedOtherNodesLosses(t *testing.T) {
 	equal(t, "after its standby's loss", onA.run(where), b.Addr())
 	equal(t, "undisturbed", onB.run("commit", "select pg_backend_pid()::text = '"+pid(onB)+"'"), "t")
 }
+
+func TestADrainDoesNotWaitForAClientThatHasLeft(t *testing.T) {
+	r := newRig(t, router.Config{}, postgres)
+	c := r.connect("")
+	c.run("begin")
+	r.setDraining(true)
+	ctx, cancel := context.WithTimeout(r.ctx, pgtest.Patience/4)
+	defer cancel()
+	drained := inBackground(func() error { return r.WaitDrained(ctx) })
+	c.run("select 1")
+	check(t, c.Close(r.ctx))
+	check(t, <-drained)
+}

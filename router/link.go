@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"net"
 	"slices"
 	"sync"
+
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 var dialer = net.Dialer{KeepAliveConfig: keepAlive}
@@ -22,10 +25,12 @@ type link struct {
 	in     *reader
 	out    *writer
 	close  func()
+	unread func() bool // the socket holds a message, or its end
 
 	key      cancelKey
 	reported parameters
 	notices  []byte // those of the login
+	quiet    bool   // it began with warnings turned off
 	lost     bool   // its replies have ended; under the session's mu
 }
 
@@ -41,7 +46,7 @@ func connect(ctx context.Context, to *server) (*link, error) {
 		return nil, err
 	}
 	forget := context.AfterFunc(to.tenure, func() { _ = conn.Close() })
-	l := &link{server: to, conn: conn, in: newReader(conn), out: newWriter(conn), reported: parameters{}}
+	l := &link{server: to, conn: conn, in: newReader(conn), out: newWriter(conn), unread: peeker(conn), reported: parameters{}}
 	l.close = func() { forget(); _ = conn.Close() }
 	return l, nil
 }
@@ -127,6 +132,17 @@ func (l *link) checkRole() error {
 		return errors.New("it is not in recovery")
 	}
 	return nil
+}
+
+// askIfQuiet learns whether the client's options, or a default of its role,
+// database or server, hide warnings. The greeting does not say.
+func (l *link) askIfQuiet() error {
+	if err := l.out.send(encode(nil, &pgproto3.Query{String: "SHOW client_min_messages"})); err != nil {
+		return err
+	}
+	refusal, err := l.awaitReady(func(row message) { l.quiet = bytes.HasSuffix(row.body(), []byte("error")) })
+	l.quiet = l.quiet || refusal != nil
+	return err
 }
 
 // unavailable reports whether err means that a server is down, starting or

@@ -21,6 +21,9 @@ func (s *session) lose(l *link, farewell *failure) {
 	s.out.Lock()
 	defer s.out.Unlock()
 	s.mu.Lock()
+	// A backend that was waiting for input when its postmaster died says so, and
+	// the replies to anything that it had begun would have come first.
+	s.exchange.unread = farewell != nil && farewell.Routine == "secure_read" && !s.exchange.heard
 	var reply []byte
 	if s.audit != nil && s.audit.withholdsReady {
 		reply = readyForQuery(txNone)
@@ -80,7 +83,7 @@ func (s *session) settle(why string) []byte {
 		return nil
 	}
 	status := txFailed
-	if x.status == txNone || x.atStake().has(rollsBack) {
+	if x.status == txNone || x.atStake().has(rollsBack|commits) {
 		status = txNone
 	}
 	var reply []byte

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -186,4 +188,40 @@ func TestBusyWritersSeeNoErrorAcrossSwitchovers(t *testing.T) {
 		check(t, <-writer)
 	}
 	equal(t, "rows", query(t, standby, "select count(*) from "+table), fmt.Sprint(acknowledged.Load()))
+}
+
+func TestAWriteWaitsIfItsServersEndHasArrivedUnread(t *testing.T) {
+	server := ownServer(t)
+	r, table := newRig(t, router.Config{}, server), newTable(t, server)
+	idle, open := logInWire(t, r.addr), logInWire(t, r.addr)
+	converse(open, []turn{{send: messages{simple("begin; insert into " + table + " values (2)")}}})
+
+	resume := router.Stall(r.Router)
+	idle.send(simple("insert into " + table + " values (1)"))
+	open.send(simple("commit"))
+	err := server.Stop(pgtest.Immediate)
+	resume()
+	check(t, errors.Join(err, server.Start()))
+	idle.expect("CommandComplete INSERT", "ReadyForQuery I")
+	open.expect("ErrorResponse ERROR 40001", "ReadyForQuery I")
+	equal(t, "rows", query(t, server, "select array_agg(n) from "+table), "{1}")
+}
+
+func TestAWriteThatADyingBackendNeverReadIsKnownNotToBeApplied(t *testing.T) {
+	server := ownServer(t)
+	r, table := newRig(t, router.Config{}, server), newTable(t, server)
+	c := r.connect("")
+	awaitBackend(server, c, "wait_event = 'ClientRead'")
+	backend, err := os.FindProcess(int(c.PID()))
+	check(t, err)
+	check(t, backend.Signal(syscall.SIGSTOP))
+	defer backend.Signal(syscall.SIGCONT) //nolint:errcheck // It has exited, unless the test failed.
+	check(t, server.Stop(pgtest.Killed))
+	write := c.start("insert into " + table + " values (1)")
+	await(t, "the write to be sent", func() bool { return router.InFlight(r.Router) })
+	check(t, backend.Signal(syscall.SIGCONT))
+
+	wantError(t, <-write, "40001", "not applied")
+	await(t, "the old backends to exit", func() bool { return server.Start() == nil })
+	equal(t, "rows", c.run("select count(*) from "+table), "0")
 }

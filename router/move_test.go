@@ -123,28 +123,19 @@ func TestStateThatCannotMoveEndsTheSession(t *testing.T) {
 	}
 }
 
-func TestStateMadeInsideFunctionsIsNeverLostSilently(t *testing.T) {
-	setter, view := unique("enter"), unique("locking")
-	query(t, postgres, "create function "+setter+"() returns text language sql as $$ select set_config('app.inner', 'in', false) $$;"+
-		"create view "+view+" as select pg_try_advisory_lock(44)")
-	const ask = "select current_setting('app.inner')"
+func TestStateThatNoAuditHasSeenIsNeverLostSilently(t *testing.T) {
+	view := unique("locking")
+	query(t, postgres, "create view "+view+" as select pg_try_advisory_lock(44)")
 	r := newRig(t, router.Config{}, postgres)
-
-	planned, hidden := r.connect(""), r.connect("")
-	planned.run("select " + setter + "()")
+	hidden := r.connect("")
 	hidden.run("select * from " + view)
 	moves["planned"](r)
-	equal(t, "after a planned move", planned.run(ask), "in")
 	wantError(t, hidden.try("select 1"), "57P01", "advisory locks")
 
-	rested, busy := r.connect(""), r.connect("")
-	rested.run("select " + setter + "()")
-	awaitBackend(postgres, rested, "state = 'idle' and query like '%pgbaton: session state%'")
-	rested.run("select 1")
-	busy.run("begin; select " + setter + "()")
+	open := r.connect("")
+	open.run("begin; select " + newFunction(t, plpgsql("perform pg_advisory_lock(46)")))
 	moves["sudden"](r)
-	equal(t, "after a pause and a sudden move", rested.run(ask), "in")
-	wantError(t, busy.try(ask), "57P01", "may have changed")
+	wantError(t, open.try("select 1"), "57P01", "may have changed")
 }
 
 func TestAStatementPreparedWithoutSyncMoves(t *testing.T) {

@@ -28,7 +28,7 @@ var effects = map[string]effect{
 	"prepare transaction as select 1":                       works | changesSession | prepares,
 	"set local a.b = 1":                                     works,
 	"set local.b = 1":                                       works | changesSession,
-	"select set_config($1, f($2, true), true)":              works | callsUnknown,
+	"select set_config($1, f($2, true), true)":              works | 1<<firstFunctionBit,
 	"select set_config($1::text, lower($2), false)":         works | callsSetter,
 	"select set_config(name, '', false) from t":             works | callsSetter | computesName,
 	`select set_config(E'a\x2eb', '', false)`:               works | callsSetter | computesName,
@@ -36,7 +36,7 @@ var effects = map[string]effect{
 	"select 1 into pg_temp.t":                               works | changesSession,
 	"declare c cursor for select 1":                         works,
 	"explain analyze execute p (1)":                         works | executes,
-	"call app.tidy()":                                       works | callsUnknown,
+	"call app.tidy()":                                       works | 1<<firstFunctionBit,
 }
 
 func TestTheEffectOfSQL(t *testing.T) {
@@ -119,5 +119,19 @@ func eachMessage(t *testing.T, stream []byte, visit func(message)) {
 	}
 	if !bytes.HasPrefix(stream, relayed.Bytes()) {
 		t.Errorf("relayed %q of %q", relayed.Bytes(), stream)
+	}
+}
+
+func TestStatementsThatAwaitTheirReplyCountTowardsTheLimit(t *testing.T) {
+	s, kept := newSession(t.Context(), New(Config{}), nil), 0
+	for n := range 40 {
+		raw := encode(nil, &pgproto3.Parse{Name: strings.Repeat("s", n+1), Query: strings.Repeat(" ", maxInspected-100)})
+		s.track(message{kind: msgParse, size: len(raw), head: raw})
+	}
+	for _, r := range s.exchange.pending() {
+		kept += len(r.statement.parse)
+	}
+	if kept == 0 || kept > maxStatementBytes {
+		t.Errorf("%d bytes are kept, with a limit of %d", kept, maxStatementBytes)
 	}
 }

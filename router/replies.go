@@ -22,6 +22,11 @@ func (s *session) relayReplies(l *link) {
 			s.stop(err)
 			break
 		}
+		if !m.whole() { // A request may have taken the rest of it for news.
+			s.mu.Lock()
+			s.notify()
+			s.mu.Unlock()
+		}
 	}
 	s.lose(l, farewell)
 }

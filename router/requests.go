@@ -87,6 +87,10 @@ func (s *session) route(m message) step {
 		return stepHold
 	case m.kind != msgSync && x.betweenBatches() && s.draining():
 		return stepWait
+	case !x.inFlight() && s.state.holds == "" && l.unread():
+		// A server that speaks unasked is most likely saying farewell, unless the
+		// session listens. What is not sent to it can still run on the next one.
+		return stepWait
 	}
 	return stepSend
 }

@@ -106,7 +106,7 @@ func statementChore(st *statement) chore {
 }
 
 func (c chore) await(l *link) error {
-	refusal, err := l.awaitReady()
+	refusal, err := l.awaitReady(func(message) {})
 	switch {
 	case err != nil:
 		return err
@@ -119,7 +119,7 @@ func (c chore) await(l *link) error {
 }
 
 // awaitReady reads the replies to one batch, and returns its error if it had one.
-func (l *link) awaitReady() (refusal *failure, err error) {
+func (l *link) awaitReady(row func(message)) (refusal *failure, err error) {
 	for {
 		m, err := l.in.next(bufferSize)
 		if err != nil {
@@ -128,6 +128,8 @@ func (l *link) awaitReady() (refusal *failure, err error) {
 		switch m.kind {
 		case msgError:
 			refusal = decodeFailure(m)
+		case msgDataRow:
+			row(m)
 		case msgParameterStatus:
 			l.reported.record(m)
 		}

@@ -35,9 +35,8 @@ type session struct {
 	state      state
 	scanner    scanner
 	portals    portals
-	reported   parameters // as the client knows them; nil before it is greeted
-	audit      *audit     // the one in flight
-	auditTimer *time.Timer
+	reported   parameters              // as the client knows them; nil before it is greeted
+	audit      *audit                  // the one in flight
 	untold     *failure                // the transaction is gone, and the next request learns of it
 	discarding bool                    // the router failed a request itself, and skips to Sync
 	leaving    bool                    // the client has sent its last request
@@ -113,9 +112,6 @@ func (s *session) resumeReading() error {
 func (s *session) closeLink() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.auditTimer != nil {
-		s.auditTimer.Stop()
-	}
 	if s.link != nil {
 		s.link.close()
 	}

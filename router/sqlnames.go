@@ -26,8 +26,6 @@ const (
 	maxLookAhead = 4096
 	// maxSetConfigCalls is how many are read in one message.
 	maxSetConfigCalls = 1000
-	// maxCalledFunctions is how many of a session's functions an audit looks into.
-	maxCalledFunctions = 1000
 )
 
 func settingsIn(text []byte) (names []string, e effect) {

@@ -88,7 +88,6 @@ type startup struct {
 	extensions  []string // the protocol's _pq_. options, none of which we know
 	target      target
 	replication bool
-	quiet       bool   // it may have turned warnings off
 	login       []byte // the start-up packet for servers
 }
 

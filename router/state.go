@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // maxCustomSettings bounds the names with a dot that a session may set.
@@ -13,8 +14,7 @@ const maxCustomSettings = 1000
 type setting struct{ name, value string }
 
 func (s setting) mutesWarnings() bool {
-	return strings.EqualFold(s.name, "client_min_messages") &&
-		slices.Contains([]string{"error", "fatal", "panic"}, strings.ToLower(s.value))
+	return s.name == "client_min_messages" && s.value == "error"
 }
 
 // A certainty says how far the last audit still describes the session.
@@ -23,8 +23,8 @@ type certainty uint8
 const (
 	verified  certainty = iota // nothing has run since
 	presumed                   // only statements that show no sign of changing it
-	doubtful                   // functions that may do anything
-	outOfDate                  // statements that do change it
+	ageing                     // functions that were harmless a while ago
+	outOfDate                  // statements or functions that may change it
 )
 
 // A state is what a session has on its server outside any transaction.
@@ -49,7 +49,7 @@ func (st *state) obstacle() string {
 		return st.pinned
 	case st.holds != "":
 		return st.holds
-	case st.certainty >= doubtful:
+	case st.certainty == outOfDate:
 		return "its last statements may have changed its settings, locks or temporary objects"
 	}
 	if name, found := st.statements.incomplete(); found {
@@ -63,7 +63,7 @@ func (st *state) quiet() bool {
 }
 
 // ran notes that a statement with effect e is on its way to the server.
-func (st *state) ran(e effect) {
+func (st *state) ran(e effect, called *functions) {
 	if e.has(prepares) {
 		st.prepared |= e & lasting &^ changesSession
 	}
@@ -71,8 +71,10 @@ func (st *state) ran(e effect) {
 		e |= st.prepared
 	}
 	now := presumed
-	if e.has(callsUnknown) {
-		now, st.calledOut = doubtful, true
+	if e.has(callsUnknown | callsFunctions&^called.harmless) {
+		now, st.calledOut = outOfDate, true
+	} else if e.has(callsFunctions) && time.Since(called.vetted) > vettingLife {
+		now, st.calledOut = ageing, true
 	}
 	if e.has(changesSession | callsSetter) {
 		now = outOfDate

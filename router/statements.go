@@ -22,7 +22,8 @@ type statement struct {
 	nameParameters parameterSet
 	// missing is set if the current server refused it, for example because its
 	// table is gone. It is tried again when it is used, so the error is the real one.
-	missing bool
+	missing     bool
+	unconfirmed bool // its Parse is in flight
 }
 
 func (st *statement) cost() int { return statementOverhead + len(st.parse) + len(st.prepare) }
@@ -32,7 +33,7 @@ type statements struct {
 	named   map[string]*statement // those that the server has confirmed
 	parsing map[string]*statement // the latest Parse of each name that it has not
 	unnamed statement             // its buffer is reused
-	bytes   int
+	bytes   int                   // of the named ones, and of each Parse in flight
 }
 
 func statementName(b []byte) (name, rest []byte) {
@@ -58,9 +59,10 @@ func (all *statements) parsed(name []byte, m message) *statement {
 		}
 		return &all.unnamed
 	}
-	st := &statement{name: string(name)}
+	st := &statement{name: string(name), unconfirmed: true}
 	if m.whole() && all.bytes+m.size <= maxStatementBytes {
 		st.parse = bytes.Clone(m.head)
+		all.bytes += m.size
 	}
 	if all.parsing == nil {
 		all.parsing = map[string]*statement{}
@@ -96,6 +98,10 @@ func (all *statements) abandon(r request) {
 }
 
 func (all *statements) settled(st *statement) {
+	if st.unconfirmed {
+		st.unconfirmed = false
+		all.bytes -= len(st.parse)
+	}
 	if all.parsing[st.name] == st {
 		delete(all.parsing, st.name)
 	}
@@ -119,7 +125,11 @@ func (all *statements) drop(name string) {
 	}
 }
 
-func (all *statements) dropNamed() { all.named, all.bytes = nil, 0 }
+func (all *statements) dropNamed() {
+	for name := range all.named {
+		all.drop(name)
+	}
+}
 
 func (all *statements) dropUnnamed() {
 	buffer := all.unnamed.parse[:0]

@@ -47,7 +47,6 @@ func (s *startup) takeDatabase(name string) string {
 }
 
 func (s *startup) takeSetting(option setting) error {
-	s.quiet = s.quiet || option.mutesWarnings()
 	if !strings.EqualFold(option.name, targetSetting) {
 		return nil
 	}

@@ -32,11 +32,13 @@ func (s *session) track(m message) (prelude []byte) {
 		r.effect = s.portals.effectOf(m)
 	case msgFunctionCall:
 		r.effect = works | callsUnknown
-		s.state.ran(r.effect)
+		s.ran(r.effect)
 	}
 	s.exchange.sent(r)
 	return prelude
 }
+
+func (s *session) ran(e effect) { s.state.ran(e, &s.scanner.functions) }
 
 func namedStatement(m message) (name []byte, ok bool) {
 	body := m.body()
@@ -63,7 +65,7 @@ func (s *session) trackQuery(e effect) {
 		e |= computesName // A PREPARE, whose arguments we do not follow.
 	}
 	s.noteNames()
-	s.state.ran(e)
+	s.ran(e)
 	s.state.statements.dropUnnamed()
 }
 
@@ -98,7 +100,7 @@ func (s *session) trackBind(m message) (e effect, prelude []byte) {
 		s.portals = portals{}
 	}
 	s.portals.bound(portal, e)
-	s.state.ran(e)
+	s.ran(e)
 	return e, s.prepareIfMissing(name)
 }
 
@@ -191,7 +193,7 @@ func (f *settingFinder) Write(chunk []byte) (int, error) {
 	names, e := settingsIn(f.window)
 	f.session.mu.Lock()
 	defer f.session.mu.Unlock()
-	f.session.state.ran(e)
+	f.session.ran(e)
 	for _, name := range names {
 		f.session.state.noteName(name)
 	}
