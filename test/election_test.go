@@ -148,7 +148,7 @@ func unreplicatedCommit(c *cluster) {
 	c.must(expect(outcome() != nil, "a commit that no standby holds was acknowledged"))
 	c.awaitEvent("StateReported", p.Name+" reports "+string(fsm.ReportLSN))
 
-	doors := []lab.Door{c.Router.Door(), c.Door(uri), c.Door(c.Router.Door().URI + "&options=-cpgbaton.target%3Dprefer-standby")}
+	doors := []lab.Door{p.Door(), c.Router.Door(), c.Door(uri), c.Door(c.Router.Door().URI + "&options=-cpgbaton.target%3Dprefer-standby")}
 	c.throughout(pastUnhealthyAfter, func() error {
 		for _, door := range doors {
 			brief, cancel := context.WithTimeout(c.ctx, 500*time.Millisecond)
