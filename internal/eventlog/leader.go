@@ -39,6 +39,14 @@ func (l *Log) Lead(ctx context.Context, reign func(context.Context)) {
 func (l *Log) enthrone(ctx context.Context, reign func(context.Context)) (abdicate func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	running.Go(func() { // Raft cannot tell of a successor while it hangs in a write.
+		defer cancel()
+		for l.Leading() {
+			if !pause(ctx, resendPause) {
+				return
+			}
+		}
+	})
 	running.Go(func() {
 		for l.await(ctx, barrier) != nil { // A transfer of leadership that fails refuses it for a while.
 			if !pause(ctx, resendPause) {

@@ -126,7 +126,7 @@ func (l *Log) Admit(ctx context.Context, id MemberID, address string) error {
 func (l *Log) replace(ctx context.Context, old Member) error {
 	began := time.Now()
 	for !old.Self && l.transport.lastConfirmed(old.ID).Before(began) {
-		if !l.Answering(old) {
+		if time.Since(began) >= answeringWithin { // A new leader has not heard from it before.
 			return l.Drop(ctx, old.Address)
 		}
 		if !pause(ctx, resendPause) {

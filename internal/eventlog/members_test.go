@@ -92,7 +92,9 @@ func TestADropThatWouldEndTheMajorityIsRefused(t *testing.T) {
 func TestAMemberThatLostItsDirectoryDoesNotFoundARivalGroup(t *testing.T) {
 	members := group(t, 3)
 	members[0].stop()
-	rival := open(t, Config{Dir: t.TempDir(), Advertise: members[0].config.Advertise})
-	eventually(t, "the rival to stop", func() bool { return rival.Err() != nil })
-	wantError(t, rival.Err(), "a running group", "--join")
+	rival, err := tryOpen(t, Config{Dir: t.TempDir(), Advertise: members[0].config.Advertise})
+	if err == nil { // The leader may call before it has opened.
+		eventually(t, "the rival to stop", func() bool { err = rival.Err(); return err != nil })
+	}
+	wantError(t, err, "a running group", "--join")
 }

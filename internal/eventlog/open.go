@@ -101,7 +101,7 @@ func (l *Log) resume() error {
 	if err != nil {
 		return err
 	}
-	l.transport = newTransport(newStreams(l.config.Port, l.address(), l.Leading, l.mistaken), logger, l.replicatesTo)
+	l.transport = newTransport(newStreams(l.config.Port, l.address(), l.Leading, l.mistaken), logger, l.replicatesTo, l.store.stalled)
 	settings := l.settings()
 	settings.Logger = logger
 	if !used && !l.config.Joining {
@@ -134,7 +134,14 @@ func (l *Log) inspect(snapshots raft.SnapshotStore) (bool, error) {
 		err = errors.Join(id.write(l.config.Dir), l.store.SetUint64(currentTermKey, 0))
 	}
 	l.identity.Store(&id)
-	return used || id.Group != "", errors.Join(err, l.store.readAll(readable))
+	return used || id.Group != "", errors.Join(err, l.store.readAll(coveredBy(kept), readable))
+}
+
+func coveredBy(newestFirst []*raft.SnapshotMeta) uint64 {
+	if len(newestFirst) == 0 {
+		return 0
+	}
+	return newestFirst[0].Index
 }
 
 // currentTermKey is where Raft keeps its term.

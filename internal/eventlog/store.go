@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -20,6 +21,8 @@ const (
 	storeFile = "raft.db"
 	// lockWait covers the moment for which a killed monitor still holds its lock.
 	lockWait = time.Second
+	// stallLimit is how long a write may take before its leader makes way for another.
+	stallLimit = 3 * time.Second
 )
 
 // store is Raft's log on disk. It adds a checksum to every entry, and stops
@@ -28,6 +31,8 @@ type store struct {
 	*raftboltdb.BoltStore
 	dir  string
 	fail func(error)
+	// writing is when the append that is under way began. Raft makes one at a time.
+	writing atomic.Pointer[time.Time]
 }
 
 func openStore(dir string, fail func(error)) (*store, error) {
@@ -57,11 +62,18 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 		sealed[i] = new(*entry)
 		sealed[i].Extensions = checksum(entry)
 	}
+	s.writing.Store(new(time.Now()))
+	defer s.writing.Store(nil)
 	err := s.BoltStore.StoreLogs(sealed)
 	if err != nil {
 		s.fail(writeError(s.dir, err))
 	}
 	return err
+}
+
+func (s *store) stalled() bool {
+	began := s.writing.Load()
+	return began != nil && time.Since(*began) > stallLimit
 }
 
 func (s *store) GetLog(index uint64, entry *raft.Log) error {
@@ -90,7 +102,8 @@ func (s *store) abandon(err error) {
 }
 
 // readAll reads every entry, so that damage shows at start-up and not in a failover.
-func (s *store) readAll(visit func(*raft.Log) error) error {
+// A crash while a snapshot was being installed leaves a gap among those that it covers.
+func (s *store) readAll(covered uint64, visit func(*raft.Log) error) error {
 	first, errFirst := s.FirstIndex()
 	last, errLast := s.LastIndex()
 	if err := errors.Join(errFirst, errLast); err != nil || last == 0 {
@@ -98,7 +111,9 @@ func (s *store) readAll(visit func(*raft.Log) error) error {
 	}
 	for index := first; index <= last; index++ {
 		var entry raft.Log
-		if err := s.GetLog(index, &entry); err != nil {
+		if err := s.GetLog(index, &entry); err != nil && index <= covered {
+			continue
+		} else if err != nil {
 			return fmt.Errorf("entry %d of %s: %w", index, storeFile, err)
 		}
 		if err := visit(&entry); err != nil {
@@ -108,7 +123,7 @@ func (s *store) readAll(visit func(*raft.Log) error) error {
 	return nil
 }
 
-// IsMonotonic has Raft empty the log when it installs a snapshot, so that the log never has a gap.
+// IsMonotonic has Raft empty the log when it installs a snapshot, and so leave no gap.
 func (s *store) IsMonotonic() bool { return true }
 
 // close does not wait for ever: a panic in a damaged file can leave one of bbolt's locks held.

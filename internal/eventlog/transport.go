@@ -2,6 +2,9 @@ package eventlog
 
 import (
 	"context"
+	"errors"
+	"io"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -19,25 +22,28 @@ const (
 	peerConnections = 3
 )
 
-// transport adds two things to Raft's own: it notes when each peer last
-// confirmed this leader, and it keeps offering entries to a peer that is down.
+var errStalled = errors.New("a write to this monitor's disk hangs, so it makes way for another leader")
+
+// transport adds to Raft's own: it notes when each peer last confirmed this leader,
+// loses no time over a peer that was down, and silences a leader whose disk hangs.
 type transport struct {
 	*raft.NetworkTransport
 	life context.Context // Raft's interface passes none.
 	// wanted reports whether this member still leads in that term, with that peer.
-	wanted func(term uint64, peer raft.ServerAddress) bool
+	wanted  func(term uint64, peer raft.ServerAddress) bool
+	stalled func() bool
 
 	mu        sync.Mutex
 	confirmed map[raft.ServerID]time.Time
 }
 
-func newTransport(s *streams, logger hclog.Logger, wanted func(uint64, raft.ServerAddress) bool) *transport {
+func newTransport(s *streams, logger hclog.Logger, wanted func(uint64, raft.ServerAddress) bool, stalled func() bool) *transport {
 	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: s, Logger: logger, Timeout: peerTimeout, MaxPool: peerConnections,
 		MaxRPCsInFlight:         1, // A pipeline would bypass AppendEntries.
 		MsgpackUseNewTimeFormat: true,
 	})
-	return &transport{NetworkTransport: network, life: s.life, wanted: wanted, confirmed: map[raft.ServerID]time.Time{}}
+	return &transport{NetworkTransport: network, life: s.life, wanted: wanted, stalled: stalled, confirmed: map[raft.ServerID]time.Time{}}
 }
 
 // AppendEntries retries by itself because Raft would back off for up to ten
@@ -45,15 +51,55 @@ func newTransport(s *streams, logger hclog.Logger, wanted func(uint64, raft.Serv
 func (t *transport) AppendEntries(id raft.ServerID, peer raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
 	for {
-		sent := time.Now()
-		err := t.NetworkTransport.AppendEntries(id, peer, request, response)
-		if err == nil && response.Term == request.Term {
-			t.confirm(id, sent)
-		}
+		err := t.offer(id, peer, request, response)
 		if err == nil || heartbeat || !pause(t.life, resendPause) || !t.wanted(request.Term, peer) {
 			return err
 		}
 	}
+}
+
+// offer sends nothing while the disk hangs. Raft's heartbeats would go on, and keep a leader that can log nothing.
+func (t *transport) offer(id raft.ServerID, peer raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	if t.stalled() {
+		return errStalled
+	}
+	sent := time.Now()
+	err := t.NetworkTransport.AppendEntries(id, peer, request, response)
+	if err == nil && response.Term == request.Term {
+		t.confirm(id, sent)
+	}
+	return err
+}
+
+// InstallSnapshot cannot read its data twice. To spare Raft's back-off, it holds a failure until the peer answers again.
+func (t *transport) InstallSnapshot(id raft.ServerID, peer raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
+	err := t.NetworkTransport.InstallSnapshot(id, peer, request, response, data)
+	for failed := time.Now(); err != nil && t.lastConfirmed(MemberID(id)).Before(failed); {
+		if !pause(t.life, resendPause) || !t.wanted(request.Term, peer) {
+			break
+		}
+	}
+	return err
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, peer raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
+	return pastDeadConnections(func() error { return t.NetworkTransport.RequestPreVote(id, peer, request, response) })
+}
+
+func (t *transport) RequestVote(id raft.ServerID, peer raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
+	return pastDeadConnections(func() error { return t.NetworkTransport.RequestVote(id, peer, request, response) })
+}
+
+// pastDeadConnections asks again at once. The pool may be full of connections
+// from before the peer's restart, and each would cost a round of the election.
+func pastDeadConnections(ask func() error) (err error) {
+	for range peerConnections + 1 {
+		err = ask()
+		if failure, is := errors.AsType[net.Error](err); err == nil || is && failure.Timeout() {
+			break
+		}
+	}
+	return err
 }
 
 func (t *transport) confirm(id raft.ServerID, sent time.Time) {
