@@ -128,15 +128,17 @@ func TestAMonitorThatFallsSilentIsDialledAgain(t *testing.T) {
 	eventually(t, "a second stream", func() bool { return s.opened.Load() > 1 })
 }
 
-func TestAnotherGroupGivesNoOrdersBesideOneThatHasALeader(t *testing.T) {
+func TestAnotherGroupGivesNoOrdersBesideOneThatLeadsOrIsElecting(t *testing.T) {
 	t.Parallel()
-	ours, rival := serve(t, "ours"), serve(t, "theirs")
-	rival.orders <- &pb.AttendResponse{Assignment: &pb.Assignment{Revision: 99}}
-	ours.orders <- &pb.AttendResponse{Group: &pb.Group{Id: "ours", Members: []*pb.Member{ours.group.GetMembers()[0], {Address: rival.address}}}}
-	link := attend(t, ours.address)
-	eventually(t, "the rival to be hung up on", func() bool { return rival.closed.Load() > 0 })
-	if orders, _ := link.Orders(); orders.Assignment.Revision != 0 {
-		t.Fatalf("got %+v", orders)
+	for _, leads := range []bool{true, false} {
+		ours, rival := serve(t, "ours"), serve(t, "theirs")
+		rival.orders <- &pb.AttendResponse{Assignment: &pb.Assignment{Revision: 99}}
+		ours.orders <- &pb.AttendResponse{Group: &pb.Group{Id: "ours", Members: []*pb.Member{{Id: "one", Leader: leads}, {Address: rival.address}}}}
+		link := attend(t, ours.address)
+		eventually(t, "the rival to be hung up on", func() bool { return rival.closed.Load() > 0 })
+		if orders, _ := link.Orders(); orders.Assignment.Revision != 0 {
+			t.Fatalf("with a leader: %t; got %+v", leads, orders)
+		}
 	}
 }
 

@@ -18,7 +18,8 @@ type conversation[Request, Response any] struct {
 	hello   func() *Request
 	reports *latest[Request]
 	group   func(*Response) *pb.Group
-	receive func(*Response)
+	// receive is also told the ID of the monitor's group.
+	receive func(group string, response *Response)
 }
 
 func (c conversation[Request, Response]) converse(ctx context.Context, conn *grpc.ClientConn, hear func(*pb.Group) error) error {
@@ -33,27 +34,18 @@ func (c conversation[Request, Response]) converse(ctx context.Context, conn *grp
 	if err := stream.Send(c.hello()); err != nil && !errors.Is(err, io.EOF) { // Recv has the real error.
 		return err
 	}
-	if err := c.listen(stream, hear); err != nil { // Report only to a monitor that has been accepted.
-		return err
-	}
-	sending.Go(func() { c.reports.relay(ctx, stream.Send) })
-	for {
-		if err := c.listen(stream, hear); err != nil {
+	report := sync.OnceFunc(func() { sending.Go(func() { c.reports.relay(ctx, stream.Send) }) })
+	for from := ""; ; report() { // Report only to a monitor that has been accepted.
+		response, err := stream.Recv()
+		if err != nil {
 			return err
 		}
-	}
-}
-
-func (c conversation[Request, Response]) listen(stream grpc.BidiStreamingClient[Request, Response], hear func(*pb.Group) error) error {
-	response, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	if group := c.group(response); group != nil {
-		if err := hear(group); err != nil {
-			return err
+		if group := c.group(response); group != nil {
+			if err := hear(group); err != nil {
+				return err
+			}
+			from = group.GetId()
 		}
+		c.receive(from, response)
 	}
-	c.receive(response)
-	return nil
 }

@@ -87,11 +87,22 @@ func (k *KeeperLink) Orders() (Orders, <-chan struct{}) {
 }
 
 func (k *KeeperLink) hello() *pb.AttendRequest {
-	hello := &pb.KeeperHello{Formation: string(k.formation), Key: string(k.key), Copy: k.stored()}
+	hello := &pb.KeeperHello{Formation: string(k.formation), Key: string(k.key), Copy: k.newestCopy()}
 	return &pb.AttendRequest{Message: &pb.AttendRequest_Hello{Hello: hello}}
 }
 
-func (k *KeeperLink) receive(response *pb.AttendResponse) {
+// newestCopy counts orders that have arrived and are not stored yet, because the keeper may still act on them.
+func (k *KeeperLink) newestCopy() []byte {
+	orders, _ := k.Orders()
+	stored, a := k.stored(), orders.Assignment
+	f, err := wire.ToCopy(k.formation, stored)
+	if err == nil && (f == nil || f.ID == a.FormationID && f.Revision < a.Revision && f.Reign.Epoch <= a.Epoch) {
+		return orders.Copy
+	}
+	return stored
+}
+
+func (k *KeeperLink) receive(_ string, response *pb.AttendResponse) {
 	k.receiving.Lock()
 	defer k.receiving.Unlock()
 	orders, _ := k.Orders()

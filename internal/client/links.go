@@ -36,6 +36,9 @@ type links struct {
 	// dialling has the addresses that a goroutine looks after, and open has those that answer.
 	dialling map[string]bool
 	open     map[string]*pb.Group
+	// led is the last group that had a leader, which was at ledAt.
+	led   string
+	ledAt time.Time
 }
 
 func (l *links) run(ctx context.Context) {
@@ -123,7 +126,7 @@ func (l *links) claim(address string, group *pb.Group) error {
 	for other, known := range l.open {
 		switch {
 		case other == address:
-		case known.GetId() != group.GetId() && leaderOf(known) != "":
+		case known.GetId() != group.GetId() && l.inCharge(known):
 			return errRival
 		case known.GetSelf() == group.GetSelf():
 			return errRedundant
@@ -132,8 +135,15 @@ func (l *links) claim(address string, group *pb.Group) error {
 	if l.open[address] == nil {
 		l.client.config.Logger.Info("in touch with a monitor", "monitor", address)
 	}
-	l.open[address] = group
+	if l.open[address] = group; leaderOf(group) != "" {
+		l.led, l.ledAt = group.GetId(), time.Now()
+	}
 	return nil
+}
+
+// inCharge lets a group keep its place through an election.
+func (l *links) inCharge(group *pb.Group) bool {
+	return leaderOf(group) != "" || group.GetId() == l.led && time.Since(l.ledAt) < silenceLimit
 }
 
 func (l *links) release(address string) *pb.Group {

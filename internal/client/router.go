@@ -25,8 +25,10 @@ type RouterLink struct {
 	hello   *pb.RouterHello
 	reports latest[pb.FollowRequest]
 
-	receiving  sync.Mutex
-	topology   latest[pb.Topology]
+	receiving sync.Mutex
+	topology  latest[pb.Topology]
+	// group is the one that topology came from.
+	group      string
 	complained bool
 }
 
@@ -56,14 +58,15 @@ func (r *RouterLink) Report(report RouterReport) {
 }
 
 // Topology returns the newest topology, and a channel that is closed when there
-// is a newer. Its revision is zero until the first one arrives, and never goes back.
+// is a newer. Its revision is zero until the first one arrives. Its epoch never goes back.
 func (r *RouterLink) Topology() (fsm.Topology, <-chan struct{}) {
 	topology, changed := r.topology.get()
 	return wire.ToTopology(topology), changed
 }
 
 // receive stays with the first formation that it hears of: another of the same name is another database.
-func (r *RouterLink) receive(response *pb.FollowResponse) {
+// A new group counts on from what the keepers knew, which may be less than the router was told.
+func (r *RouterLink) receive(group string, response *pb.FollowResponse) {
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
 	held, _ := r.topology.get()
@@ -74,7 +77,8 @@ func (r *RouterLink) receive(response *pb.FollowResponse) {
 			r.client.config.Logger.Error("the monitor has a new formation under this name; restart the router to follow it", "formation", r.hello.GetFormation())
 		}
 		r.complained = true
-	case next.GetRevision() > held.GetRevision() && next.GetEpoch() >= held.GetEpoch():
+	case next.GetEpoch() >= held.GetEpoch() && (next.GetRevision() > held.GetRevision() || group != r.group):
+		r.group = group
 		r.topology.set(next)
 	}
 }

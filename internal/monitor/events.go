@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pgbaton/pgbaton/fsm"
+	"github.com/pgbaton/pgbaton/internal/eventlog"
 	"github.com/pgbaton/pgbaton/internal/wire"
 	pb "github.com/pgbaton/pgbaton/proto"
 )
@@ -12,9 +13,11 @@ import (
 func (o operatorService) ListEvents(request *pb.ListEventsRequest, stream pb.OperatorService_ListEventsServer) error {
 	after, last := fsm.Revision(request.GetAfter()), int(request.GetLast())
 	for {
-		logged := o.m.logged.wait()
+		logged, leading := o.m.logged.wait(), o.m.reign.Load() != nil
 		records, err := o.m.recordsAfter(request.GetFormation(), after, last)
-		if err != nil {
+		if err != nil && request.GetFollow() && !leading { // It may not have applied its log yet.
+			return eventlog.ErrNotLeader
+		} else if err != nil {
 			return err
 		}
 		for batch := range slices.Chunk(records, eventsPerMessage) {

@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"slices"
@@ -53,6 +54,29 @@ func TestWithoutAMajorityNothingIsRenewedOrDecided(t *testing.T) {
 	}
 	start(t, followers[0].config)
 	primary.awaitRenewal(t)
+}
+
+func TestFollowedEventsOutlastARestartWithoutAMajority(t *testing.T) {
+	t.Parallel()
+	group, c := startGroup(t, monitor.Config{})
+	startFormation(t, group[0].address, "default", "a")
+	for _, m := range group {
+		m.stop()
+	}
+	start(t, group[0].config) // It cannot apply its log, so it knows no formation.
+	hasty, err := client.New(client.Config{Monitors: c.Monitors(), Insecure: true})
+	must(t, err)
+	ended := make(chan error, 1)
+	background(t, func(ctx context.Context) {
+		ended <- hasty.Events(ctx, client.EventQuery{Formation: "default", Follow: true}, func(client.Event) bool { return true })
+	})
+	for range 2 { // As long as it takes the other call to be turned away.
+		_, err = hasty.Status(t.Context(), "default", client.At{})
+		wantError(t, err, "no leader")
+	}
+	start(t, group[1].config)
+	eventually(t, "an event", func() bool { return len(ended) > 0 })
+	must(t, <-ended)
 }
 
 func TestAMemberIsReplacedMovedAndDropped(t *testing.T) {

@@ -87,7 +87,7 @@ func awaitVoters(t testing.TB, c *client.Client, want ...*running) (leader *runn
 		must(t, err)
 		for _, m := range members {
 			i := slices.IndexFunc(want, func(r *running) bool { return r.address == m.Address })
-			if i < 0 || !m.Voter || !*m.Answering {
+			if i < 0 || !m.Voter || m.Answering == nil || !*m.Answering {
 				return false
 			}
 			if m.Leader {

@@ -2,6 +2,8 @@ package monitor_test
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,6 +55,50 @@ func TestAnOldOrEmptyLogNeverUndoesAPromotion(t *testing.T) {
 				t.Fatalf("b was promoted by revision %d, and the formation is %+v", promoted, s)
 			}
 		})
+	}
+}
+
+func TestARouterThatIsAheadOfEveryKeeperFollowsTheNextGroup(t *testing.T) {
+	t.Parallel()
+	m := start(t, monitor.Config{})
+	c, a := dial(t, m.address), startFormation(t, m.address, "default", "a")[0]
+	router := c.RouterLink("default", "")
+	background(t, router.Run)
+	a.stop()
+	var last client.Outcome
+	for seconds := range 20 {
+		var err error
+		last, err = c.Set(t.Context(), "default", fsm.Setting{Key: "stall-after", Value: fmt.Sprint(seconds+20, "s")})
+		must(t, err)
+	}
+	eventually(t, "the router to be ahead", func() bool { topology, _ := router.Topology(); return topology.Revision >= last.Revision })
+	m.stop()
+
+	start(t, monitor.Config{Listen: m.address})
+	a.start(t, m.address)
+	eventually(t, "the router to follow the new log", func() bool {
+		topology, _ := router.Topology()
+		return topology.Revision < last.Revision && topology.Primary.Name == "a"
+	})
+}
+
+func TestAKeeperHandsBackOrdersThatItHasYetToStore(t *testing.T) {
+	t.Parallel()
+	m := start(t, monitor.Config{})
+	c, a := dial(t, m.address), startFormation(t, m.address, "default", "a")[0]
+	a.stop()
+	slow := c.KeeperLink("default", a.registration.Key, func() []byte { return a.orders().Copy })
+	slow.Report(a.report())
+	background(t, slow.Run)
+	setting := fsm.Setting{Key: "stall-after", Value: "7s"}
+	set, err := c.Set(t.Context(), "default", setting)
+	must(t, err)
+	eventually(t, "the orders", func() bool { orders, _ := slow.Orders(); return orders.Assignment.Revision >= set.Revision })
+	m.stop()
+
+	start(t, monitor.Config{Listen: m.address})
+	if s := await(t, c, "default", func(s fsm.Status) bool { return len(s.Nodes) > 0 }); !slices.Contains(s.Settings, setting) {
+		t.Fatalf("the keeper may yet act on revision %d, and the monitor took up %+v", set.Revision, s)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
@@ -68,7 +69,7 @@ func (f *follower) run(ctx context.Context) {
 	defer heartbeat.Stop()
 	for ctx.Err() == nil {
 		topology, changed := f.link.Topology()
-		if topology.Revision != f.topology.Revision {
+		if topology.Revision != 0 && !reflect.DeepEqual(topology, f.topology) { // A new group may use a revision again.
 			f.apply(ctx, topology)
 		}
 		f.report()
