@@ -70,8 +70,8 @@ func (v *view) noFitTarget() error {
 }
 
 // RequestFailover replaces the primary at once, with no checkpoint, drain or
-// clean shutdown. Unless allowDataLoss is set it refuses if a commit could be
-// lost. If one could, risk says what the operator is accepting.
+// clean shutdown. If the standbys cannot do that without the primary's help, it
+// switches over instead, or refuses, unless allowDataLoss is set: risk then says what the operator is accepting.
 func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLoss bool) (events []Event, risk string, err error) {
 	d := newDecider(f, heard, now)
 	if err := d.ready(); err != nil {
@@ -84,8 +84,12 @@ func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLo
 	if len(d.standbys(func(n *Node) bool { return n.mayLead() && d.standing(n) })) == 0 && (d.Election == nil || !d.standing(primary)) {
 		return nil, "", refuse(NotNow, "cannot fail over: no standby that may lead is up\n  see their state: %s", d.ctl("show state"))
 	}
-	obstacle := d.failoverObstacle(primary)
+	obstacle := d.failoverObstacle()
 	if obstacle != "" && !allowDataLoss {
+		if len(d.fitTargets()) > 0 && len(d.witnesses()) == 0 {
+			events, err = RequestSwitchover(f, heard, now, "")
+			return events, "", err
+		}
 		return nil, "", refuse(NotNow, "cannot fail over safely: %s\n  bring back what is missing, or accept the loss: %s", obstacle, d.forceCommand())
 	}
 	if obstacle != "" {
@@ -103,16 +107,12 @@ func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLo
 
 func (f *Formation) forceCommand() string { return f.ctl("perform failover --allow-data-loss") }
 
-// failoverObstacle counts on a primary that all can reach to stop, and to take part in the election.
-func (v *view) failoverObstacle(primary *Node) string {
+// failoverObstacle does not count on the primary, which may have died a moment ago.
+func (v *view) failoverObstacle() string {
 	if v.Election != nil {
 		return v.electionObstacle()
 	}
-	if _, serving := v.primaryReport(); !serving || len(v.witnesses()) > 0 {
-		return v.obstacle()
-	}
-	candidates := v.standbys(func(n *Node) bool { return n.mayLead() && v.standing(n) })
-	return v.missingFollowers(candidates, v.names(func(n *Node) bool { return v.couldFollow(n) || n == primary && n.mayAcknowledge() }))
+	return v.obstacle()
 }
 
 func (v *view) electionObstacle() string {
@@ -136,6 +136,8 @@ func (v *view) risk(primary *Node, obstacle string) string {
 	}
 	if absent := v.names(func(n *Node) bool { return !v.alive(n) }); len(absent) > 0 {
 		risk += fmt.Sprintf(". This rests on your word that what is missing (%s) is down", absent)
+	} else {
+		risk += ". This rests on your word that any node that does not answer is down"
 	}
 	if v.Election == nil && v.lease().Need == 0 && !v.alive(primary) {
 		risk += fmt.Sprintf(": if %s is only cut off, it will not stop by itself", primary.Name)

@@ -138,8 +138,7 @@ func (e stateAssigned) String() string {
 
 func (e stateAssigned) apply(f *Formation, at Record) {
 	n := f.node(e.Node)
-	electing := slices.Contains([]State{ReportLSN, FastForward, PreparePromotion, StopReplication, JoinSecondary}, e.To)
-	n.WasSecondary = electing && n.readable()
+	n.WasSecondary = e.To.Electing() && n.readable()
 	n.Seasoned = n.Seasoned || e.To == Secondary
 	n.Assigned, n.AssignedAt = e.To, at.Revision
 	if f.Reign.Waived && e.To == Secondary {

@@ -23,8 +23,8 @@ const (
 	shutdownDeadline   = 2 * time.Second  // for a clean shutdown; after it the standbys leave anyway
 	roundDeadline      = 30 * time.Second // for one candidate to get ready, and again to be promoted
 
-	// leaseMargin covers a reply that was slow to reach the old primary, and clocks that run at different rates.
-	leaseMargin = 500 * time.Millisecond
+	// leaseMargin comes on top of the time by which a keeper stops its primary early.
+	leaseMargin = 100 * time.Millisecond
 
 	// drainMargin lets the end of a drain reach the routers, through a change of monitor leader if need be.
 	drainMargin = time.Second

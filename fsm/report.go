@@ -19,8 +19,8 @@ type Report struct {
 	// State is the last state that the node reached, and Done the last assignment that it carried out in full.
 	State State
 	Done  Revision
-	// ReachedFor is how long the node has been in State.
-	ReachedFor time.Duration
+	// DetachedFor is how long ago, in an election, the node was first sure to have left the old primary.
+	DetachedFor time.Duration
 
 	Server       Server
 	SystemID     SystemID

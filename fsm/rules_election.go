@@ -5,7 +5,7 @@ import "fmt"
 // callStandbys has every node that follows anyone leave its upstream, and say where its WAL ends.
 func (d *decider) callStandbys() {
 	d.eachNode(func(n *Node) {
-		if n.following() || n.Assigned == FastForward || n.Assigned == PreparePromotion || n.Assigned == StopReplication {
+		if n.following() || n.Assigned.Electing() {
 			d.assign(n.Name, ReportLSN, "")
 		}
 	})
@@ -59,18 +59,12 @@ func (d *decider) fenceOldPrimary() {
 
 // detached holds of every state that an election assigns after report_lsn, too.
 func (v *view) detached(name NodeName) bool {
-	switch n := v.node(name); n.Assigned {
-	case ReportLSN:
-		return v.reached(n)
-	case FastForward, PreparePromotion, StopReplication, JoinSecondary:
-		return true
-	default:
-		return false
-	}
+	n := v.node(name)
+	return n.Assigned.Electing() && (n.Assigned != ReportLSN || v.reached(n))
 }
 
 // leaseRanOut goes by the candidate's clock. The old primary last heard from
-// the monitor, and from the candidate, before the candidate reached stop_replication.
+// the monitor, and from the candidate, before the candidate had left it.
 func (v *view) leaseRanOut() bool {
 	e := v.Election
 	if e.Round == nil {
@@ -80,7 +74,7 @@ func (v *view) leaseRanOut() bool {
 	if candidate.Assigned != StopReplication || !v.reached(candidate) {
 		return false
 	}
-	return v.report(candidate).ReachedFor >= e.Lease.Timeout+leaseMargin
+	return v.report(candidate).DetachedFor >= e.Lease.Timeout+leaseMargin
 }
 
 // advanceCandidate walks the candidate as far as stop_replication.
@@ -210,9 +204,8 @@ func (v *view) roundTrouble() (why string, blamed NodeSet) {
 
 // awaitsFenceOnly exempts the wait for a lease, which has an end of its own, from the round's deadline.
 func (v *view) awaitsFenceOnly(candidate *Node) bool {
-	return v.Election.Fence != fenceQuorum && v.Election.Fence != fenceKeeper &&
-		candidate.Assigned == StopReplication && v.reached(candidate) &&
-		v.report(candidate).ReachedFor < v.Election.Lease.Timeout+roundDeadline
+	ready := candidate.Assigned == StopReplication && v.reached(candidate) && v.followersReady()
+	return ready && (v.Election.Fence != unfenced || !v.leaseRanOut())
 }
 
 func (v *view) couldLoseLess() bool {

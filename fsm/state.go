@@ -37,6 +37,11 @@ func (s State) Writable() bool { return s == Single || s == WaitPrimary || s == 
 // Stopping reports whether a node in this state has had the baton taken from it.
 func (s State) Stopping() bool { return s == Draining || s == DemoteTimeout || s == Demoted }
 
+// Electing reports whether a node in this state takes part in an election, in which it has left the old primary.
+func (s State) Electing() bool {
+	return s == ReportLSN || s == FastForward || s == PreparePromotion || s == StopReplication || s == JoinSecondary
+}
+
 // An edge is one reason for which the monitor may change a node's assigned state.
 type edge struct {
 	from []State

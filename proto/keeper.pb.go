@@ -324,7 +324,7 @@ type Report struct {
 	Sequence          uint64               `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	State             string               `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Done              uint64               `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
-	ReachedFor        *durationpb.Duration `protobuf:"bytes,4,opt,name=reached_for,json=reachedFor,proto3" json:"reached_for,omitempty"`
+	DetachedFor       *durationpb.Duration `protobuf:"bytes,4,opt,name=detached_for,json=detachedFor,proto3" json:"detached_for,omitempty"`
 	Server            string               `protobuf:"bytes,5,opt,name=server,proto3" json:"server,omitempty"`
 	SystemId          uint64               `protobuf:"varint,6,opt,name=system_id,json=systemId,proto3" json:"system_id,omitempty"`
 	MajorVersion      int32                `protobuf:"varint,7,opt,name=major_version,json=majorVersion,proto3" json:"major_version,omitempty"`
@@ -399,9 +399,9 @@ func (x *Report) GetDone() uint64 {
 	return 0
 }
 
-func (x *Report) GetReachedFor() *durationpb.Duration {
+func (x *Report) GetDetachedFor() *durationpb.Duration {
 	if x != nil {
-		return x.ReachedFor
+		return x.DetachedFor
 	}
 	return nil
 }
@@ -1113,13 +1113,12 @@ const file_pgbaton_v1_keeper_proto_rawDesc = "" +
 	"\vKeeperHello\x12\x1c\n" +
 	"\tformation\x18\x01 \x01(\tR\tformation\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x12\n" +
-	"\x04copy\x18\x03 \x01(\fR\x04copy\"\x9c\a\n" +
+	"\x04copy\x18\x03 \x01(\fR\x04copy\"\x9e\a\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
-	"\x04done\x18\x03 \x01(\x04R\x04done\x12:\n" +
-	"\vreached_for\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"reachedFor\x12\x16\n" +
+	"\x04done\x18\x03 \x01(\x04R\x04done\x12<\n" +
+	"\fdetached_for\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vdetachedFor\x12\x16\n" +
 	"\x06server\x18\x05 \x01(\tR\x06server\x12\x1b\n" +
 	"\tsystem_id\x18\x06 \x01(\x04R\bsystemId\x12#\n" +
 	"\rmajor_version\x18\a \x01(\x05R\fmajorVersion\x120\n" +
@@ -1240,7 +1239,7 @@ var file_pgbaton_v1_keeper_proto_depIdxs = []int32{
 	13, // 0: pgbaton.v1.RegisterRequest.address:type_name -> pgbaton.v1.Address
 	3,  // 1: pgbaton.v1.AttendRequest.hello:type_name -> pgbaton.v1.KeeperHello
 	4,  // 2: pgbaton.v1.AttendRequest.report:type_name -> pgbaton.v1.Report
-	14, // 3: pgbaton.v1.Report.reached_for:type_name -> google.protobuf.Duration
+	14, // 3: pgbaton.v1.Report.detached_for:type_name -> google.protobuf.Duration
 	15, // 4: pgbaton.v1.Report.position:type_name -> pgbaton.v1.Position
 	15, // 5: pgbaton.v1.Report.end_of_wal:type_name -> pgbaton.v1.Position
 	14, // 6: pgbaton.v1.Report.unresponsive_for:type_name -> google.protobuf.Duration

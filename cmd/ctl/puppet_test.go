@@ -68,7 +68,7 @@ func (p *puppet) obey(a fsm.Assignment) fsm.Report {
 	p.timeline = max(p.timeline, a.Timeline, a.Upstream.Position.Timeline)
 	position := fsm.Position{Timeline: p.timeline, LSN: puppetLSN}
 	r := fsm.Report{
-		State: a.State, Done: a.Revision, ReachedFor: time.Since(p.since), Server: fsm.ServerInRecovery,
+		State: a.State, Done: a.Revision, DetachedFor: time.Since(p.since), Server: fsm.ServerInRecovery,
 		SystemID: 1, MajorVersion: 17, Position: position, EndOfWAL: position, Upstream: a.Upstream.Chosen, Streaming: a.Upstream.Chosen != 0,
 	}
 	if a.State.Stopping() {

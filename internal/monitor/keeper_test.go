@@ -100,7 +100,7 @@ func (k *keeper) report() fsm.Report {
 	defer k.mu.Unlock()
 	a, position := k.stored.Assignment, fsm.Position{Timeline: k.timeline, LSN: 1 << 24}
 	r := fsm.Report{
-		State: a.State, Done: a.Revision, ReachedFor: time.Since(k.reachedAt), Server: fsm.ServerInRecovery, SystemID: 7, MajorVersion: 18,
+		State: a.State, Done: a.Revision, DetachedFor: time.Since(k.reachedAt), Server: fsm.ServerInRecovery, SystemID: 7, MajorVersion: 18,
 		Position: position, Upstream: a.Upstream.Chosen, Streaming: a.Upstream.Chosen != 0,
 		Confirmed: a.Confirm, ConfirmedAt: position, Checkpointed: a.Checkpoint,
 	}

@@ -81,7 +81,7 @@ func routine(before, after fsm.Report) bool {
 }
 
 func withoutRoutine(r fsm.Report) fsm.Report {
-	r.ReachedFor, r.Position.LSN = 0, 0
+	r.DetachedFor, r.Position.LSN = 0, 0
 	r.UnresponsiveFor, r.StalledFor, r.UpstreamSilentFor = unlessShort(r.UnresponsiveFor), unlessShort(r.StalledFor), unlessShort(r.UpstreamSilentFor)
 	r.Standbys = slices.Clone(r.Standbys)
 	for i := range r.Standbys {

@@ -38,7 +38,7 @@ func ToRegistration(r *pb.RegisterRequest) fsm.Registration {
 // FromReport encodes a report.
 func FromReport(sequence uint64, r fsm.Report) *pb.Report {
 	return &pb.Report{
-		Sequence: sequence, State: string(r.State), Done: uint64(r.Done), ReachedFor: fromDuration(r.ReachedFor),
+		Sequence: sequence, State: string(r.State), Done: uint64(r.Done), DetachedFor: fromDuration(r.DetachedFor),
 		Server: string(r.Server), SystemId: uint64(r.SystemID), MajorVersion: fromInt(r.MajorVersion),
 		Position: FromPosition(r.Position), EndOfWal: FromPosition(r.EndOfWAL), NeedsRebuild: r.NeedsRebuild,
 		UnresponsiveFor: fromDuration(r.UnresponsiveFor), StalledFor: fromDuration(r.StalledFor),
@@ -52,7 +52,7 @@ func FromReport(sequence uint64, r fsm.Report) *pb.Report {
 // ToReport decodes a report.
 func ToReport(r *pb.Report) fsm.Report {
 	return fsm.Report{
-		State: fsm.State(Text(r.GetState())), Done: fsm.Revision(r.GetDone()), ReachedFor: toDuration(r.GetReachedFor()),
+		State: fsm.State(Text(r.GetState())), Done: fsm.Revision(r.GetDone()), DetachedFor: toDuration(r.GetDetachedFor()),
 		Server: fsm.Server(Text(r.GetServer())), SystemID: fsm.SystemID(r.GetSystemId()), MajorVersion: int(r.GetMajorVersion()),
 		Position: ToPosition(r.GetPosition()), EndOfWAL: ToPosition(r.GetEndOfWal()), NeedsRebuild: r.GetNeedsRebuild(),
 		UnresponsiveFor: toDuration(r.GetUnresponsiveFor()), StalledFor: toDuration(r.GetStalledFor()),

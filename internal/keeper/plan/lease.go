@@ -10,8 +10,9 @@ import (
 const (
 	// replyWithin is how long an idle standby may take over its next reply: wal_receiver_status_interval, and some.
 	replyWithin = 1500 * time.Millisecond
-	// stopWithin is kept back from the lease, for noticing its end and for stopping the server.
-	stopWithin = 250 * time.Millisecond
+	// stopWithin is kept back from the lease: for a reply that was slow to arrive, for
+	// clocks that run at different rates, and for noticing the end and stopping the server.
+	stopWithin = 650 * time.Millisecond
 )
 
 // standby is what a primary has seen of one peer.

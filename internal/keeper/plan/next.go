@@ -54,22 +54,16 @@ func (p *Planner) towardsAssignment(now time.Time) Step {
 }
 
 func follows(state fsm.State) bool {
-	switch state {
-	case fsm.CatchingUp, fsm.Secondary, fsm.PrepareMaintenance,
-		fsm.ReportLSN, fsm.FastForward, fsm.PreparePromotion, fsm.StopReplication, fsm.JoinSecondary:
-		return true
-	default:
-		return false
-	}
+	return state == fsm.CatchingUp || state == fsm.Secondary || state == fsm.PrepareMaintenance || state.Electing()
 }
 
 // arrive records that the assignment has been carried out.
 func (p *Planner) arrive(now time.Time) Step {
 	a := &p.memory.Assignment
-	if p.reached != a.State {
-		p.reached, p.reachedAt = a.State, now
+	p.reached, p.done = a.State, a.Revision
+	if p.detachedAt.IsZero() && a.State.Electing() {
+		p.detachedAt = now
 	}
-	p.done = a.Revision
 	return Step{Kind: Idle}
 }
 

@@ -37,9 +37,10 @@ type Planner struct {
 	// applied is what the settings file holds, and slots whom there are slots for. Nil means unknown.
 	applied, slots *Config
 
-	reached   fsm.State
-	reachedAt time.Time
-	done      fsm.Revision
+	reached fsm.State
+	// detachedAt is when the node had first left the old primary in this election.
+	detachedAt time.Time
+	done       fsm.Revision
 
 	following following
 	reign     reign
@@ -86,6 +87,9 @@ func (p *Planner) Assign(a fsm.Assignment, now time.Time) bool {
 	}
 	if a.Epoch != old.Epoch || !a.State.Writable() && a.State != fsm.Draining {
 		p.reign = reign{mayPromote: old.State == fsm.StopReplication && a.State.Writable()}
+	}
+	if a.Epoch != old.Epoch || !a.State.Electing() {
+		p.detachedAt = time.Time{}
 	}
 	if a.State.Writable() {
 		p.memory.Led = a.Timeline

@@ -14,8 +14,8 @@ func (p *Planner) Report(now time.Time) fsm.Report {
 		Server: p.facts.Server, SystemID: p.facts.SystemID, MajorVersion: p.facts.MajorVersion,
 		Position: p.facts.Position, EndOfWAL: p.following.end, StalledFor: p.facts.StalledFor,
 	}
-	if p.reached != "" {
-		r.ReachedFor = now.Sub(p.reachedAt)
+	if !p.detachedAt.IsZero() {
+		r.DetachedFor = now.Sub(p.detachedAt)
 	}
 	if p.unresponsive() {
 		r.UnresponsiveFor = now.Sub(latest(p.answeredAt, p.awakeSince))
