@@ -25,6 +25,7 @@ const settings = `
 listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 fsync = off
+dynamic_shared_memory_type = mmap
 shared_buffers = 16MB
 autovacuum = off
 restart_after_crash = off
