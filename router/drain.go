@@ -59,6 +59,8 @@ func (r *Router) auditIdleSessions() {
 }
 
 // draining reports whether the session's server takes no new transactions.
+// The view that ends a drain is in place a moment before the old primary is withdrawn.
 func (s *session) draining() bool {
-	return s.router.view.Load().draining && !s.link.server.standby && !s.startup.replication
+	v := s.router.view.Load()
+	return (v.draining || v.primary != s.link.server) && !s.link.server.standby && !s.startup.replication
 }

@@ -51,3 +51,10 @@ func InFlight(r *Router) bool {
 		return s.exchange.awaitsReply()
 	})
 }
+
+// DelayWithdrawal keeps the primary's connections open past its tenure, until withdraw is called.
+func DelayWithdrawal(r *Router) (withdraw func()) {
+	primary := r.view.Load().primary
+	withdraw, primary.withdraw = primary.withdraw, func() {}
+	return withdraw
+}

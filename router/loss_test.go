@@ -190,6 +190,18 @@ func TestBusyWritersSeeNoErrorAcrossSwitchovers(t *testing.T) {
 	equal(t, "rows", query(t, standby, "select count(*) from "+table), fmt.Sprint(acknowledged.Load()))
 }
 
+func TestNoWorkStartsOnAPrimaryThatIsAboutToBeWithdrawn(t *testing.T) {
+	server := ownServer(t)
+	r := newRig(t, router.Config{}, server)
+	c := logInWire(t, r.addr)
+	withdraw := router.DelayWithdrawal(r.Router)
+	moves["planned"](r)
+	c.send(simple("begin"))
+	r.awaitWaiting(1)
+	withdraw()
+	c.expect("CommandComplete BEGIN", "ReadyForQuery T")
+}
+
 func TestAWriteWaitsIfItsServersEndHasArrivedUnread(t *testing.T) {
 	server := ownServer(t)
 	r, table := newRig(t, router.Config{}, server), newTable(t, server)
