@@ -15,7 +15,7 @@ POSTGRES_PKG := ./test/... ./router/... ./internal/postgres/... ./internal/keepe
 # $(call postgres,VERSION) starts a recipe that needs a server; any version will do if none is named.
 postgres = PGBATON_PG_BINDIR=$$(scripts/postgres $(1)); export PGBATON_PG_BINDIR;
 
-.PHONY: help build demo drill test e2e test-versions bench soak mutants lint generate clean
+.PHONY: help build demo drill test e2e test-versions bench load soak mutants lint generate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,8 +44,11 @@ test-versions: ## Run the tests that start PostgreSQL on 14 to 18 (VERSIONS="16 
 		$(call postgres,$$version) go test -count 1 -timeout 20m $(POSTGRES_PKG) $(ARGS); \
 	done
 
-bench: ## Measure pauses and throughput on real clusters (ARGS="-bench Switchover" for one)
-	$(call postgres) go test ./test -run '^$$' -bench . -timeout 60m $(ARGS)
+bench: ## Measure the pause of each fault on real clusters (ARGS="-bench Pause/Killed" for one)
+	$(call postgres) go test ./test -run '^$$' -bench Pause -timeout 60m $(ARGS)
+
+load: ## Run pgbench for ten minutes with every core busy, and fail at any failover
+	$(call postgres) go test ./test -run '^$$' -bench FullLoad -timeout 60m $(ARGS)
 
 soak: ## Simulate a million runs
 	go run ./internal/sim/soak -runs 1000000 $(ARGS)
