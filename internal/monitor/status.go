@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -94,14 +95,29 @@ func (o operatorService) WatchStatus(request *pb.WatchStatusRequest, stream pb.O
 	ended := make(chan error, 1)
 	defer context.AfterFunc(stream.Context(), func() { ended <- stream.Context().Err() })()
 	var sent *pb.Status
-	return o.m.publish(f, ended, nil, func(bool) error {
-		status := wire.FromStatus(o.m.status(f))
+	began, again := time.Now(), newBell()
+	return o.m.publish(f, ended, again, func(bool) error {
+		// A node that failed just before the watch began still has a recent report.
+		confirmed := f.allHeardAfter(began, o.m.history(name).Formation)
+		current := o.m.status(f)
+		if current.Settled && !confirmed {
+			current.Settled = false
+			time.AfterFunc(clockTick, again.ring)
+		}
+		status := wire.FromStatus(current)
 		if proto.Equal(status, sent) {
 			return nil
 		}
 		sent = status
 		return stream.Send(&pb.WatchStatusResponse{Status: status})
 	})
+}
+
+// allHeardAfter reports whether every node in service has reported since the given time.
+func (f *formation) allHeardAfter(since time.Time, logged fsm.Formation) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !slices.ContainsFunc(logged.Nodes, func(n fsm.Node) bool { return n.Assigned != fsm.Maintenance && !f.heard[n.Key].At.After(since) })
 }
 
 func (o operatorService) ListRouters(_ context.Context, request *pb.ListRoutersRequest) (*pb.ListRoutersResponse, error) {
