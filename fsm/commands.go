@@ -11,6 +11,9 @@ func SetFormation(f Formation, key, value string) ([]Event, error) {
 	if err := d.ready(); err != nil {
 		return nil, err
 	}
+	if setting, err := turn(nodeKnobs, new(Node), key, value); err == nil {
+		return nil, refuse(Invalid, "%s is a node's setting\n  set it with: %s", setting.Key, d.ctl("set node --name NAME "+setting.Key+" "+setting.Value))
+	}
 	setting, err := turn(formationKnobs, &f.Settings, key, value)
 	if err != nil {
 		return nil, err

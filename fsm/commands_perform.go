@@ -29,7 +29,7 @@ func RequestSwitchover(f Formation, heard Observations, now time.Time, to NodeNa
 		return nil, refuse(NotNow, "cannot switch over to %s: it is the primary already\n  name a standby, or leave out --to", target.Name)
 	}
 	if obstacle := d.switchoverObstacle(target); obstacle != "" {
-		ways := "\n  wait for it:        " + d.ctl("wait")
+		ways := d.remedy(target)
 		if len(fit) > 0 {
 			ways += "\n  or choose another:  " + d.ctl("perform switchover --to "+string(fit[0].Name))
 		}
@@ -58,15 +58,30 @@ func (v *view) fitTargets() (fit []*Node) {
 }
 
 func (v *view) noFitTarget() error {
-	var obstacles []string
+	var obstacles, ways []string
 	for _, name := range v.standbys(anyNode) {
-		obstacles = append(obstacles, v.switchoverObstacle(v.node(name)))
+		obstacles, ways = append(obstacles, v.switchoverObstacle(v.node(name))), append(ways, v.remedy(v.node(name)))
 	}
 	if len(obstacles) == 0 {
 		return refuse(NotNow, "cannot switch over: %s has no standby\n  start a keeper on another host, and then: %s", v.Reign.Primary, v.ctl("wait --nodes 2"))
 	}
-	return refuse(NotNow, "cannot switch over, for no standby is fit: %s\n  see their state: %s\n  wait for them:   %s",
-		strings.Join(slices.Compact(obstacles), "; "), v.ctl("show state"), v.ctl("wait"))
+	return refuse(NotNow, "cannot switch over, for no standby is fit: %s%s", strings.Join(slices.Compact(obstacles), "; "), strings.Join(slices.Compact(ways), ""))
+}
+
+// remedy is a line that says how to make a standby fit for a switchover.
+func (v *view) remedy(target *Node) string {
+	switch _, serving := v.primaryReport(); {
+	case !serving:
+		return "\n  if it is lost:      " + v.ctl("perform failover")
+	case target.Leaving == forMaintenance:
+		return "\n  bring it back:      " + v.ctl("disable maintenance --name "+string(target.Name))
+	case target.CandidatePriority == 0:
+		return "\n  let it lead:        " + v.ctl("set node --name "+string(target.Name)+" candidate-priority 50")
+	case v.report(target).Problem != "":
+		return "\n  see its problem:    " + v.ctl("show state")
+	default:
+		return "\n  wait for it:        " + v.ctl("wait")
+	}
 }
 
 // RequestFailover replaces the primary at once, with no checkpoint, drain or
@@ -82,7 +97,7 @@ func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLo
 		return nil, "", d.undisturbed("fail over")
 	}
 	if len(d.standbys(func(n *Node) bool { return n.mayLead() && d.standing(n) })) == 0 && (d.Election == nil || !d.standing(primary)) {
-		return nil, "", refuse(NotNow, "cannot fail over: no standby that may lead is up\n  see their state: %s", d.ctl("show state"))
+		return nil, "", refuse(NotNow, "cannot fail over: no standby is up, in service and has a candidate-priority above 0\n  see their state: %s", d.ctl("show state"))
 	}
 	obstacle := d.failoverObstacle()
 	if obstacle != "" && !allowDataLoss {
@@ -91,6 +106,9 @@ func RequestFailover(f Formation, heard Observations, now time.Time, allowDataLo
 			return events, "", err
 		}
 		return nil, "", refuse(NotNow, "cannot fail over safely: %s\n  bring back what is missing, or accept the loss: %s", obstacle, d.forceCommand())
+	}
+	if e := d.Election; obstacle == "" && allowDataLoss && e != nil && d.after(e.StartedAt, joinDeadline) {
+		obstacle = "the election has not ended by itself" // It may be between two rounds that both stall.
 	}
 	if obstacle != "" {
 		risk = d.risk(primary, obstacle)
@@ -142,5 +160,6 @@ func (v *view) risk(primary *Node, obstacle string) string {
 	if v.Election == nil && v.lease().Need == 0 && !v.alive(primary) {
 		risk += fmt.Sprintf(": if %s is only cut off, it will not stop by itself", primary.Name)
 	}
-	return risk + ". Until enough standbys are back, the new primary acknowledges commits with those that it has."
+	return risk + ". Until enough standbys are back, the new primary acknowledges commits with those that it has. " +
+		"A node that comes back is rewound: to save what only it holds, copy its data directory first."
 }

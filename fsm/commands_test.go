@@ -110,6 +110,19 @@ func TestAKeeperThatLostItsStateReplacesItsPredecessor(t *testing.T) {
 	}
 }
 
+func TestAMistypedDataDirectoryDoesNotShutOutTheRealOne(t *testing.T) {
+	f, heard := founded(t, "a")
+	mistyped, right := registration("a"), registration("a")
+	mistyped.Key, right.FormationID, right.SystemID = "mistyped", f.ID, 7
+	for _, r := range []fsm.Registration{mistyped, right} {
+		events, err := fsm.Register(f, heard, now.Add(time.Minute), r)
+		f = fold(f, events)
+		if a, _ := f.Assignment(r.Key); err != nil || a.Node != "a" {
+			t.Fatalf("the keeper with key %s is assigned %+v (%v)", r.Key, a, err)
+		}
+	}
+}
+
 func TestSlotNamesNeedNoQuotingAndAreNeverShared(t *testing.T) {
 	long := strings.Repeat("x", 62)
 	f, _ := founded(t, "Db-1.east", "db_1_east", fsm.NodeName(long+"a"), fsm.NodeName(long+"b"))
@@ -153,6 +166,7 @@ func TestBadSettingsAreRefusedWithWhatWouldDo(t *testing.T) {
 		{"max-data-loss", "nan", "such as 0 or 16MB"},
 		{"max-data-loss", "1e30", "such as 0 or 16MB"},
 		{"number-sync-standbys", "-1", "from 0 to 31"},
+		{"candidate-priority", "1", "ctl set node --name NAME candidate-priority 1"},
 		{"unhealthy", "1s", "the keys are unhealthy-after, "},
 	} {
 		events, err := fsm.SetFormation(f, c.key, c.value)

@@ -98,6 +98,8 @@ func (v *view) diagnoseReign() []string {
 			fmt.Sprintf("commits are waiting: each needs %d of the standbys, and the primary hears from %s", wanted.K, present),
 			fmt.Sprintf("bring back %s, or go on with fewer copies: %s", absent, v.ctl(fmt.Sprint("set formation number-sync-standbys ", len(present)))),
 		}
+	case len(v.Nodes) > 1 && len(v.standbys(func(n *Node) bool { return n.CandidatePriority > 0 })) == 0:
+		return []string{fmt.Sprintf("every standby has candidate-priority 0, so %s would not be replaced if it failed", primary.Name)}
 	case wanted.K == 0 && len(v.Nodes) > 1 && v.Settings.MaxDataLoss == 0:
 		return []string{fmt.Sprintf("%s acknowledges commits with no standby, so it would not be replaced if it failed", primary.Name)}
 	}

@@ -75,16 +75,37 @@ type nodeMoved struct {
 	Name    NodeName `json:"name"`
 	Key     NodeKey  `json:"key"`
 	Address Address  `json:"address"`
+	// Empty says that a new keeper has come with no data.
+	Empty bool `json:"empty,omitempty"`
 }
 
-func (e nodeMoved) String() string { return fmt.Sprintf("%s is back, at %s", e.Name, e.Address) }
+func (e nodeMoved) String() string {
+	if e.Empty {
+		return fmt.Sprintf("%s is back, at %s, with a new keeper and an empty data directory", e.Name, e.Address)
+	}
+	return fmt.Sprintf("%s is back, at %s", e.Name, e.Address)
+}
 
 func (e nodeMoved) apply(f *Formation, _ Record) {
 	n := f.node(e.Name)
-	if n.Key != e.Key {
-		f.Dropped = newest(f.Dropped, n.Key, maxDropped)
+	switch {
+	case e.Key == n.Key:
+	case e.Key == n.FormerKey:
+		n.FormerKey = ""
+		f.dismiss(n.Key)
+	case e.Empty && n.FormerKey == "":
+		n.FormerKey = n.Key
+	default:
+		f.dismiss(n.Key)
 	}
 	n.Key, n.Address = e.Key, e.Address
+}
+
+// dismiss has a keeper told, whenever it reports, that it is dropped.
+func (f *Formation) dismiss(key NodeKey) {
+	if key != "" {
+		f.Dropped = newest(f.Dropped, key, maxDropped)
+	}
 }
 
 type nodeLeaving struct {
@@ -114,7 +135,8 @@ func (e nodeRemoved) String() string {
 }
 
 func (e nodeRemoved) apply(f *Formation, _ Record) {
-	f.Dropped = newest(f.Dropped, f.node(e.Name).Key, maxDropped)
+	f.dismiss(f.node(e.Name).Key)
+	f.dismiss(f.node(e.Name).FormerKey)
 	f.Nodes = slices.DeleteFunc(f.Nodes, func(n Node) bool { return n.Name == e.Name })
 	if len(f.Nodes) == 0 {
 		// The epoch stays, because routers ignore a lower one.
@@ -141,6 +163,11 @@ func (e stateAssigned) apply(f *Formation, at Record) {
 	n.WasSecondary = e.To.Electing() && n.readable()
 	n.Seasoned = n.Seasoned || e.To == Secondary
 	n.Assigned, n.AssignedAt = e.To, at.Revision
+	if e.To == Secondary || e.To == JoinSecondary || e.To.Writable() {
+		// Commits may now rest on this keeper's data, which the former one's lacks.
+		f.dismiss(n.FormerKey)
+		n.FormerKey = ""
+	}
 	if f.Reign.Waived && e.To == Secondary {
 		f.Reign.Waived = len(f.names(func(n *Node) bool { return n.Assigned == Secondary && n.mayAcknowledge() })) < f.numberSyncStandbys()
 	}

@@ -49,8 +49,10 @@ type Cluster struct {
 
 // Node is one PostgreSQL server and its keeper.
 type Node struct {
-	Name              NodeName `json:"name"`
-	Key               NodeKey  `json:"key"`
+	Name NodeName `json:"name"`
+	Key  NodeKey  `json:"key"`
+	// FormerKey's keeper was replaced by one with no data. It may come back until that one has caught up.
+	FormerKey         NodeKey  `json:"former_key,omitempty"`
 	Slot              SlotName `json:"slot"`
 	Address           Address  `json:"address"`
 	CandidatePriority int      `json:"candidate_priority"`

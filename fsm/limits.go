@@ -21,6 +21,7 @@ const (
 
 	checkpointDeadline = 5 * time.Minute  // for the checkpoint before a switchover, while writes go on
 	shutdownDeadline   = 2 * time.Second  // for a clean shutdown; after it the standbys leave anyway
+	joinDeadline       = 3 * time.Second  // for WAL to start flowing to or from the candidate
 	roundDeadline      = 30 * time.Second // for one candidate to get ready, and again to be promoted
 
 	// leaseMargin comes on top of the time by which a keeper stops its primary early.

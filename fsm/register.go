@@ -75,18 +75,20 @@ func (r Registration) check() error {
 
 // recognise refuses a keeper that belongs elsewhere, or no longer belongs here.
 func (v *view) recognise(r Registration) error {
-	owner := v.find(func(n *Node) bool { return n.Key == r.Key })
+	owner := v.find(func(n *Node) bool { return n.Key == r.Key || n.FormerKey == r.Key })
 	switch {
 	case v.Recovery != nil:
 		return v.ready()
 	case slices.Contains(v.Dropped, r.Key):
-		return refuse(NotNow, "%s was dropped from formation %s\n  to join again, remove the keeper's state directory and start it anew", r.Name, v.Name)
+		return refuse(NotNow, "%s was dropped from formation %s, or another keeper has taken its place\n  to join again, remove the keeper's state directory and start it anew", r.Name, v.Name)
 	case r.FormationID != "" && v.ID != "" && r.FormationID != v.ID:
 		return refuse(NotNow, "%s belongs to another formation called %s, which this monitor never had\n  check --monitor and --formation", r.Name, v.Name)
 	case r.FormationID != "" && owner == nil:
 		return refuse(TryAgain, "this monitor has no record of %s, and is learning formation %s from its keepers", r.Name, v.Name)
 	case owner != nil && owner != v.lookUp(r.Name):
 		return refuse(NotNow, "this keeper's state belongs to %s\n  start it with --name %s, or give %s directories of its own", owner.Name, owner.Name, r.Name)
+	case owner == nil && r.SystemID != 0 && !v.founded():
+		return refuse(NotNow, "PGDATA holds another cluster (system identifier %d), and a new formation cannot adopt one\n  give --pgdata an empty directory; nothing was changed", r.SystemID)
 	case owner == nil && r.SystemID != 0 && r.SystemID != v.Cluster.SystemID:
 		return refuse(NotNow, "PGDATA holds another cluster (system identifier %d), not that of formation %s\n  give --pgdata an empty directory; nothing was changed", r.SystemID, v.Name)
 	case v.founded() && r.MajorVersion != 0 && r.MajorVersion != v.Cluster.MajorVersion:
@@ -127,6 +129,6 @@ func (d *decider) welcomeBack(n *Node, r Registration) ([]Event, error) {
 	case n.Key != r.Key && !d.silent(n):
 		return nil, refuse(TryAgain, "another keeper is reporting as %s, at %s\n  stop it, or choose another --name", n.Name, n.Address)
 	}
-	d.emit(nodeMoved{Name: n.Name, Key: r.Key, Address: r.Address})
+	d.emit(nodeMoved{Name: n.Name, Key: r.Key, Address: r.Address, Empty: n.Key != r.Key && r.SystemID == 0})
 	return d.outcome()
 }

@@ -48,7 +48,7 @@ type Report struct {
 	// Confirmed answers [Assignment.Confirm]: every commit acknowledged under an earlier setting lies at or below ConfirmedAt.
 	Confirmed   Revision
 	ConfirmedAt Position
-	// Overridden says that the operator's own settings keep a primary from enforcing its quorum.
+	// Overridden says that the operator's own settings keep the node from enforcing a quorum.
 	Overridden bool
 	// Checkpointed answers [Assignment.Checkpoint].
 	Checkpointed Revision

@@ -190,6 +190,7 @@ func (v *view) compareCandidates(a, b ballot) int {
 	return cmp.Or(
 		prefer(a.Priority > 0, b.Priority > 0),
 		prefer(!e.Passed.Has(a.Node), !e.Passed.Has(b.Node)),
+		prefer(!v.report(v.node(a.Node)).Overridden, !v.report(v.node(b.Node)).Overridden),
 		prefer(a.Node == e.Preferred, b.Node == e.Preferred),
 		cmp.Compare(a.Priority, b.Priority),
 		a.End.Compare(b.End),

@@ -196,10 +196,25 @@ func (v *view) roundTrouble() (why string, blamed NodeSet) {
 		return "too few of its standbys are left", nil
 	case !e.Required.Known() && v.couldLoseLess():
 		return "a node with more WAL has turned up", nil
+	case v.unreachable(candidate):
+		return fmt.Sprintf("in %s no WAL has passed between it, at %s, and the others", joinDeadline, candidate.Address), NodeSet{candidate.Name}
 	case !v.awaitsFenceOnly(candidate) && v.overdue(round.ChosenAt, roundDeadline):
 		return fmt.Sprintf("it was not ready in %s", roundDeadline), NodeSet{source.Name}.with(candidate.Name)
 	}
 	return "", nil
+}
+
+// unreachable gives up early, but only once, on a candidate that has not got through to the nodes that it needs.
+func (v *view) unreachable(candidate *Node) bool {
+	e := v.Election
+	fetching := candidate.Assigned == FastForward && !v.report(candidate).NeedsRebuild
+	gathering := e.Round.Source == candidate.Name && !v.followersReady()
+	if e.Passed.Has(candidate.Name) || !fetching && !gathering {
+		return false
+	}
+	through := v.find(func(n *Node) bool { return v.streaming(n, e.Round.Chosen) })
+	other := v.find(func(n *Node) bool { return n != candidate && n.mayLead() && v.standing(n) && !e.Passed.Has(n.Name) })
+	return through == nil && other != nil && v.overdue(e.Round.ChosenAt, joinDeadline)
 }
 
 // awaitsFenceOnly exempts the wait for a lease, which has an end of its own, from the round's deadline.

@@ -68,7 +68,9 @@ func (v *view) switchoverObstacle(target *Node) string {
 		return fmt.Sprintf("%s is not a running standby", target.Name)
 	case v.lag(target) > maxSwitchoverLag:
 		return fmt.Sprintf("%s is %s behind %s", target.Name, v.lag(target), v.Reign.Primary)
-	case target.Assigned != Secondary || !v.streaming(target, v.Reign.Chosen):
+	case v.report(target).Overridden:
+		return fmt.Sprintf("a setting on %s would override its quorum", target.Name)
+	case target.Assigned != Secondary || v.witnesses().Has(target.Name):
 		return fmt.Sprintf("%s has not caught up with %s", target.Name, v.Reign.Primary)
 	}
 	followers := v.names(func(n *Node) bool { return n.mayAcknowledge() && (n.Name == v.Reign.Primary || v.standing(n)) })

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pgbaton/pgbaton/internal/client"
@@ -12,6 +14,9 @@ func showMonitorsCommand(t *target) *cobra.Command {
 		members, err := monitors.Members(cmd.Context())
 		if err != nil {
 			return err
+		}
+		if !slices.ContainsFunc(members, func(m client.Member) bool { return m.Leader }) {
+			cmd.PrintErrln("The monitors have no leader, so nothing is decided, and only a leader knows who answers. Start a majority of them.")
 		}
 		return printList(cmd, members, []string{"Address", "Leader", "Voter", "Answering"}, func(m client.Member) []string {
 			answering := "unknown"

@@ -105,7 +105,8 @@ func (l *loop) advanceDeparture(ctx context.Context) {
 	}
 	switch {
 	case d.phase == staying && l.said.state == fsm.Dropped:
-		l.log.Info("this node was dropped from its formation; its data is left as it is", "pgdata", l.config.PGData)
+		l.log.Info("this node was dropped from its formation, or replaced; its data is left as it is, and it can join again without its state directory",
+			"pgdata", l.config.PGData, "state_dir", l.config.StateDir)
 		d.enter(signingOff)
 	case d.phase != stopping:
 	case time.Since(d.since) > stopPatience:

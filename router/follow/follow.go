@@ -6,6 +6,7 @@ package follow
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"sync"
@@ -44,6 +45,7 @@ func Run(ctx context.Context, r *router.Router, config Config) error {
 		return err
 	}
 	f := follower{router: r, link: monitors.RouterLink(formation, config.Advertise), drained: make(chan fsm.Revision), stopDrain: func() {}}
+	r.SetTopology(router.Topology{Reason: fmt.Sprintf("no monitor has answered, or none knows a formation called %s", formation)})
 	f.tasks.Go(func() { f.link.Run(ctx) })
 	f.run(ctx)
 	f.tasks.Wait()

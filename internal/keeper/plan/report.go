@@ -12,7 +12,7 @@ func (p *Planner) Report(now time.Time) fsm.Report {
 	r := fsm.Report{
 		State: p.reached, Done: p.done, Problem: p.failure.problem,
 		Server: p.facts.Server, SystemID: p.facts.SystemID, MajorVersion: p.facts.MajorVersion,
-		Position: p.facts.Position, EndOfWAL: p.following.end, StalledFor: p.facts.StalledFor,
+		Position: p.facts.Position, EndOfWAL: p.following.end, StalledFor: p.facts.StalledFor, Overridden: p.facts.Overridden,
 	}
 	if !p.detachedAt.IsZero() {
 		r.DetachedFor = now.Sub(p.detachedAt)
@@ -38,7 +38,6 @@ func (p *Planner) reportReign(r *fsm.Report) {
 	if p.reign.abdicated {
 		r.Abdicated = p.memory.Assignment.Epoch
 	}
-	r.Overridden = p.facts.Overridden
 	r.Confirmed, r.ConfirmedAt, r.Checkpointed = p.reign.confirmed, p.reign.confirmedAt, p.reign.checkpointed
 	r.Standbys = make([]fsm.StandbyReport, len(p.reign.standbys))
 	for i, s := range p.reign.standbys {
@@ -51,6 +50,9 @@ func (p *Planner) reportReign(r *fsm.Report) {
 
 func (p *Planner) reportFollowing(r *fsm.Report, now time.Time) {
 	r.NeedsRebuild = p.needsRebuild()
+	if p.useless() && p.memory.Assignment.State == fsm.ReportLSN {
+		r.Problem = "its data directory is empty or of no use, and there is no primary to clone: check --pgdata"
+	}
 	if r.Upstream = p.memory.Assignment.Upstream.Chosen; r.Upstream != 0 {
 		r.Streaming = p.streaming()
 		r.UpstreamSilentFor = now.Sub(latest(p.following.answeredAt, p.following.since, p.awakeSince))
