@@ -98,7 +98,7 @@ func (f *Formation) shortfall() int {
 	if e := f.Election; e != nil && e.Round != nil {
 		leaders = NodeSet{e.Round.Candidate}
 	} else if e != nil {
-		leaders = leaders.with(f.names((*Node).mayLead)...)
+		leaders = leaders.with(f.names(func(n *Node) bool { return n.mayLead() && n.Seasoned })...)
 	}
 	standbys := 0
 	for _, leader := range leaders {

@@ -109,9 +109,10 @@ var (
 		return mend
 	}}
 
-	// recycleWAL strands whoever is behind the host.
+	// recycleWAL strands whoever is behind the host. A standby that is closed as well would need an operator.
 	recycleWAL = fault{"recycle WAL", func(h *host) func() {
-		if h.server.state == fsm.ServerWritable {
+		closed := slices.ContainsFunc(h.world.hosts, func(other *host) bool { return other.server.snapshotPending })
+		if h.server.state == fsm.ServerWritable && !closed {
 			h.server.keptFrom = h.server.wal.LSN - recordSize
 		}
 		return nothingToMend

@@ -92,7 +92,7 @@ func (p *Planner) cannotServe() bool {
 	case fsm.ServerInRecovery:
 		return !p.reign.mayPromote && !p.facts.Unanswered // No answer may mean that it is busy with its first writes.
 	case fsm.ServerStarting:
-		return false // It may be a busy primary that this keeper has yet to get a word out of.
+		return p.facts.Closed // Otherwise it may be a busy primary that this keeper has yet to get a word out of.
 	default:
 		return true
 	}

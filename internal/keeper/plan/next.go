@@ -57,11 +57,14 @@ func follows(state fsm.State) bool {
 	return state == fsm.CatchingUp || state == fsm.Secondary || state == fsm.PrepareMaintenance || state.Electing()
 }
 
+// apart leaves out join_secondary, which lasts into the next reign, and there streams from the primary.
+func apart(state fsm.State) bool { return state.Electing() && state != fsm.JoinSecondary }
+
 // arrive records that the assignment has been carried out.
 func (p *Planner) arrive(now time.Time) Step {
 	a := &p.memory.Assignment
 	p.reached, p.done = a.State, a.Revision
-	if p.detachedAt.IsZero() && a.State.Electing() {
+	if p.detachedAt.IsZero() && apart(a.State) {
 		p.detachedAt = now
 	}
 	return Step{Kind: Idle}

@@ -88,7 +88,7 @@ func (p *Planner) Assign(a fsm.Assignment, now time.Time) bool {
 	if a.Epoch != old.Epoch || !a.State.Writable() && a.State != fsm.Draining {
 		p.reign = reign{mayPromote: old.State == fsm.StopReplication && a.State.Writable()}
 	}
-	if a.Epoch != old.Epoch || !a.State.Electing() {
+	if a.Epoch != old.Epoch || !apart(a.State) {
 		p.detachedAt = time.Time{}
 	}
 	if a.State.Writable() {

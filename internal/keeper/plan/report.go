@@ -50,6 +50,9 @@ func (p *Planner) reportReign(r *fsm.Report) {
 
 func (p *Planner) reportFollowing(r *fsm.Report, now time.Time) {
 	r.NeedsRebuild = p.needsRebuild()
+	if p.facts.Closed && p.verified() {
+		r.Problem = "it takes no connections until it has replayed the end of a transaction with many subtransactions; if the primary no longer has that WAL, move its data away to have it cloned"
+	}
 	if p.useless() && p.memory.Assignment.State == fsm.ReportLSN {
 		r.Problem = "its data directory is empty or of no use, and there is no primary to clone: check --pgdata"
 	}
