@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/pgbaton/pgbaton/internal/pause"
 	"github.com/pgbaton/pgbaton/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func (c *Client) command(ctx context.Context, run call) error {
 		}
 		switch err = leader.use(ctx, false, run); {
 		case wire.IsNotLeader(err):
-			pause(ctx, askAgain)
+			pause.For(ctx, askAgain)
 		case lost(err):
 			return ErrUnknown
 		default:
@@ -51,14 +52,14 @@ func (c *Client) query(ctx context.Context, run call) error {
 		} else if !lost(err) {
 			return explain(err)
 		}
-		pause(ctx, askAgain)
+		pause.For(ctx, askAgain)
 	}
 }
 
 // follow is query for a stream with no end. Once a monitor has been reached it
 // outlasts the loss of them all, until ctx ends or run returns errStop.
 func (c *Client) follow(ctx context.Context, run call) error {
-	for reached := false; ; pause(ctx, askAgain) {
+	for reached := false; ; pause.For(ctx, askAgain) {
 		member, err := c.findAny(ctx)
 		switch {
 		case err != nil && !reached:

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/pgbaton/pgbaton/internal/pause"
 	pb "github.com/pgbaton/pgbaton/proto"
 )
 
@@ -92,7 +93,7 @@ func keepAsking(ctx context.Context, address string, answers chan<- contact) {
 		case <-ctx.Done():
 			answer.close()
 		}
-		if !pause(ctx, askAgain) {
+		if !pause.For(ctx, askAgain) {
 			return
 		}
 	}
@@ -141,7 +142,7 @@ func (c contact) use(ctx context.Context, streams bool, call func(context.Contex
 	defer cancel()
 	watching.Go(func() {
 		defer cancel()
-		for pause(ctx, pulseInterval) {
+		for pause.For(ctx, pulseInterval) {
 			if group, err := ask(ctx, c.conn); err != nil || streams && leaderOf(group) != leaderOf(c.group) {
 				return
 			}
@@ -157,14 +158,4 @@ func leaderOf(group *pb.Group) string {
 		}
 	}
 	return ""
-}
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

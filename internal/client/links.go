@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/pgbaton/pgbaton/internal/pause"
 	pb "github.com/pgbaton/pgbaton/proto"
 )
 
@@ -73,7 +74,7 @@ func (l *links) maintain(ctx context.Context, address string) {
 		if errors.Is(err, errRedundant) || errors.Is(err, errRival) {
 			wait = silenceLimit
 		}
-		if !pause(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return
 		}
 		wait = min(2*wait, lastRedial)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 // Leading reports whether this member believes that it leads. Verify makes sure.
@@ -42,14 +44,14 @@ func (l *Log) enthrone(ctx context.Context, reign func(context.Context)) (abdica
 	running.Go(func() { // Raft cannot tell of a successor while it hangs in a write.
 		defer cancel()
 		for l.Leading() {
-			if !pause(ctx, resendPause) {
+			if !pause.For(ctx, resendPause) {
 				return
 			}
 		}
 	})
 	running.Go(func() {
 		for l.await(ctx, barrier) != nil { // A transfer of leadership that fails refuses it for a while.
-			if !pause(ctx, resendPause) {
+			if !pause.For(ctx, resendPause) {
 				return
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 const (
@@ -129,7 +131,7 @@ func (l *Log) replace(ctx context.Context, old Member) error {
 		if time.Since(began) >= answeringWithin { // A new leader has not heard from it before.
 			return l.Drop(ctx, old.Address)
 		}
-		if !pause(ctx, resendPause) {
+		if !pause.For(ctx, resendPause) {
 			return ErrNotLeader
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 const (
@@ -56,7 +58,7 @@ func (p *Port) acceptAll(ctx context.Context) {
 	for ctx.Err() == nil {
 		conn, err := p.listener.Accept()
 		if err != nil {
-			pause(ctx, acceptPause)
+			pause.For(ctx, acceptPause)
 			continue
 		}
 		p.sorting.Go(func() { p.sort(ctx, conn) })
@@ -128,13 +130,3 @@ func (i *inbox) Close() error {
 }
 
 func (i *inbox) Addr() net.Addr { return i.address }
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 const (
@@ -52,7 +54,7 @@ func (t *transport) AppendEntries(id raft.ServerID, peer raft.ServerAddress, req
 	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
 	for {
 		err := t.offer(id, peer, request, response)
-		if err == nil || heartbeat || !pause(t.life, resendPause) || !t.wanted(request.Term, peer) {
+		if err == nil || heartbeat || !pause.For(t.life, resendPause) || !t.wanted(request.Term, peer) {
 			return err
 		}
 	}
@@ -75,7 +77,7 @@ func (t *transport) offer(id raft.ServerID, peer raft.ServerAddress, request *ra
 func (t *transport) InstallSnapshot(id raft.ServerID, peer raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
 	err := t.NetworkTransport.InstallSnapshot(id, peer, request, response, data)
 	for failed := time.Now(); err != nil && t.lastConfirmed(MemberID(id)).Before(failed); {
-		if !pause(t.life, resendPause) || !t.wanted(request.Term, peer) {
+		if !pause.For(t.life, resendPause) || !t.wanted(request.Term, peer) {
 			break
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/monitor"
+	"github.com/pgbaton/pgbaton/internal/pause"
 	"github.com/pgbaton/pgbaton/internal/postgres"
 	"github.com/pgbaton/pgbaton/internal/unprivileged"
 )
@@ -174,7 +175,7 @@ func eventually(t *testing.T, try func() error) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	for err := try(); err != nil; err = try() {
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !pause.For(ctx, 20*time.Millisecond) {
 			t.Fatal(err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/client"
+	"github.com/pgbaton/pgbaton/internal/pause"
 	"github.com/pgbaton/pgbaton/internal/postgres"
 )
 
@@ -46,7 +47,7 @@ func (k *Keeper) join(ctx context.Context, installations []postgres.Programs) (p
 func (k *Keeper) rejoin(ctx context.Context, refused chan<- error) {
 	if err := k.register(ctx, k.store.current().Key, k.server.Programs().Major); err != nil && ctx.Err() == nil {
 		// A node that was dropped is refused too, and its orders to stop are on their way.
-		sleep(ctx, time.Second)
+		pause.For(ctx, time.Second)
 		refused <- err
 	}
 }
@@ -65,7 +66,7 @@ func (k *Keeper) register(ctx context.Context, key fsm.NodeKey, major postgres.M
 			}
 			obstacle = err
 		}
-		sleep(ctx, registerPause)
+		pause.For(ctx, registerPause)
 	}
 	if errors.Is(ctx.Err(), context.Canceled) || obstacle == nil {
 		return fmt.Errorf("stopped before a monitor had accepted this node: %w", ctx.Err())
@@ -85,13 +86,4 @@ func (k *Keeper) registration(key fsm.NodeKey, major postgres.Major) fsm.Registr
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
 	return line
-}
-
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }

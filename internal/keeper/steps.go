@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/keeper/plan"
+	"github.com/pgbaton/pgbaton/internal/pause"
 	"github.com/pgbaton/pgbaton/internal/postgres"
 )
 
@@ -193,7 +194,7 @@ func (k *Keeper) compare(ctx context.Context, j *job) (plan.Verdict, error) {
 
 // checkpointSoon hurries the checkpoint that follows a promotion: until it is done, older versions could not rewind this node.
 func (k *Keeper) checkpointSoon(ctx context.Context) {
-	if sleep(ctx, checkpointDelay) {
+	if pause.For(ctx, checkpointDelay) {
 		if err := k.server.Checkpoint(ctx); err != nil {
 			k.log.Debug("no checkpoint after the promotion", "error", err)
 		}

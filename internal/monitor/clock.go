@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 const (
@@ -37,18 +39,8 @@ func (c *clock) advance(now time.Time) {
 }
 
 func (c *clock) run(ctx context.Context) {
-	for pause(ctx, clockTick) {
+	for pause.For(ctx, clockTick) {
 		c.read()
-	}
-}
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/eventlog"
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 // supervise decides for one formation whenever something has happened or a deadline falls due.
@@ -43,10 +44,10 @@ func alarm(due time.Time) <-chan time.Time {
 func (r *reign) recoverFrom(f *formation, err error) bool {
 	defer f.undecided.ring()
 	if errors.Is(err, eventlog.ErrVoid) || errors.Is(err, eventlog.ErrNotLeader) || errors.Is(err, eventlog.ErrUnknown) {
-		return pause(r.life, clockTick)
+		return pause.For(r.life, clockTick)
 	}
 	r.m.config.Logger.Error("cannot decide; trying again", "formation", f.name, "cause", err)
-	return pause(r.life, retryPause)
+	return pause.For(r.life, retryPause)
 }
 
 // step needs no loop of its own: an append rings for the next step.

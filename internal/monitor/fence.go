@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pgbaton/pgbaton/fsm"
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 // outputWait is how long a fence command's children may keep its output open after it has ended.
@@ -50,7 +51,7 @@ func (x *fencer) stop() {
 func (x *fencer) insist(ctx context.Context, request fsm.FenceRequest) {
 	m, f := x.reign.m, x.formation
 	logger := m.config.Logger.With("formation", f.name, "node", request.Node.Name)
-	for ; ctx.Err() == nil; pause(ctx, retryPause) {
+	for ; ctx.Err() == nil; pause.For(ctx, retryPause) {
 		if m.log.Verify(ctx) != nil {
 			continue
 		}

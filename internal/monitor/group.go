@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/eventlog"
+	"github.com/pgbaton/pgbaton/internal/pause"
 	pb "github.com/pgbaton/pgbaton/proto"
 )
 
@@ -37,7 +38,7 @@ func (m *Monitor) group() *pb.Group {
 
 // watchMembers has the streams pass a change on at once: the monitor that a keeper was given may be the next to go.
 func (m *Monitor) watchMembers(ctx context.Context) {
-	for known := m.log.Members(); pause(ctx, membershipCheck); {
+	for known := m.log.Members(); pause.For(ctx, membershipCheck); {
 		if members := m.log.Members(); !slices.Equal(members, known) {
 			known = members
 			m.regrouped.fire()

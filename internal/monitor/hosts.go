@@ -13,6 +13,7 @@ import (
 
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/eventlog"
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // locateMembers keeps the monitors' hosts known, in the background, so that no decision waits for DNS.
 func (r *reign) locateMembers() {
 	var located []eventlog.Member
-	for lookedUp := (time.Time{}); r.life.Err() == nil; pause(r.life, pulseInterval) {
+	for lookedUp := (time.Time{}); r.life.Err() == nil; pause.For(r.life, pulseInterval) {
 		members := r.m.log.Members()
 		if slices.Equal(members, located) && time.Since(lookedUp) < lookUpInterval {
 			continue

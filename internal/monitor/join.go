@@ -10,6 +10,7 @@ import (
 	"github.com/pgbaton/pgbaton/fsm"
 	"github.com/pgbaton/pgbaton/internal/client"
 	"github.com/pgbaton/pgbaton/internal/eventlog"
+	"github.com/pgbaton/pgbaton/internal/pause"
 	pb "github.com/pgbaton/pgbaton/proto"
 )
 
@@ -34,7 +35,7 @@ type applicant struct {
 // stayMember returns when ctx ends, or with the reason that this monitor has no place in its group.
 func (m *Monitor) stayMember(ctx context.Context) error {
 	a := applicant{m: m}
-	for ; ctx.Err() == nil; pause(ctx, membershipCheck) {
+	for ; ctx.Err() == nil; pause.For(ctx, membershipCheck) {
 		if a.seated() {
 			a.refusedSince, a.complainAt = time.Time{}, time.Time{}
 		} else if err := a.apply(ctx); ctx.Err() == nil && a.hopeless(err) {

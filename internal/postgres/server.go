@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pgbaton/pgbaton/fsm"
+	"github.com/pgbaton/pgbaton/internal/pause"
 )
 
 // transitionPoll is how often a change under way is looked at. Writes may be waiting for it.
@@ -113,19 +114,10 @@ func await(ctx context.Context, done func() (bool, error)) error {
 			return err
 		}
 		// What has taken seconds can spare a few milliseconds.
-		pause := min(max(transitionPoll, time.Since(began)/200), 50*time.Millisecond)
-		if !sleep(ctx, pause) {
+		gap := min(max(transitionPoll, time.Since(began)/200), 50*time.Millisecond)
+		if !pause.For(ctx, gap) {
 			return context.Cause(ctx)
 		}
-	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
 	}
 }
 
