@@ -80,31 +80,27 @@ func takeOut(f Formation, name NodeName, intent Intent, verb string) ([]Event, e
 	return d.change(nodeLeaving{Name: n.Name, Intent: intent}, verb+" "+string(n.Name))
 }
 
-// change refuses an event after which commits would wait for standbys that the formation does not have.
+// change refuses an event after which commits would wait for standbys that the
+// formation does not have. In an election, that must hold whichever node is elected.
 func (d *decider) change(e Event, what string) ([]Event, error) {
-	before := d.shortfall()
+	before, leaders := d.Formation, NodeSet{d.Reign.Primary}
+	if d.Election != nil {
+		leaders = d.names(anyNode)
+	}
 	d.emit(e)
-	if short := d.shortfall(); short > max(before, 0) {
-		needed := d.numberSyncStandbys()
-		return nil, refuse(NotNow, "cannot %s: number-sync-standbys would be %d, and the standbys that could acknowledge a commit would number %d\n  add a standby first, or lower it: %s",
-			what, needed, needed-short, d.ctl("set formation number-sync-standbys "+strconv.Itoa(needed-short)))
+	for _, leader := range leaders {
+		if short := d.shortfall(leader); short > max(before.shortfall(leader), 0) {
+			needed := d.numberSyncStandbys()
+			return nil, refuse(NotNow, "cannot %s: number-sync-standbys would be %d, and the standbys that could acknowledge a commit would number %d\n  add a standby first, or lower it: %s",
+				what, needed, needed-short, d.ctl("set formation number-sync-standbys "+strconv.Itoa(needed-short)))
+		}
 	}
 	return d.outcome()
 }
 
-// shortfall is how many standbys the primary lacks. In an election that is the candidate, or the best that there could be.
-func (f *Formation) shortfall() int {
-	leaders := NodeSet{f.Reign.Primary}
-	if e := f.Election; e != nil && e.Round != nil {
-		leaders = NodeSet{e.Round.Candidate}
-	} else if e != nil {
-		leaders = leaders.with(f.names(func(n *Node) bool { return n.mayLead() && n.Seasoned })...)
-	}
-	standbys := 0
-	for _, leader := range leaders {
-		standbys = max(standbys, len(f.names((*Node).mayAcknowledge).without(leader)))
-	}
-	return f.numberSyncStandbys() - standbys
+// shortfall is how many standbys the node would lack as the primary.
+func (f *Formation) shortfall(leader NodeName) int {
+	return f.numberSyncStandbys() - len(f.names((*Node).mayAcknowledge).without(leader))
 }
 
 // ready refuses a command for a formation that cannot take one.
