@@ -54,8 +54,8 @@ func (v *view) diagnoseSuspicion(loss primaryLost) []string {
 // stuck lists the ways forward, the safest first.
 func (v *view) stuck(why string) []string {
 	findings := []string{why}
+	_, serving := v.primaryReport()
 	absent := v.names(func(n *Node) bool {
-		_, serving := v.primaryReport()
 		return !v.standing(n) && n.Leaving == staying && (n.Name != v.Reign.Primary || !serving)
 	})
 	if len(absent) > 0 {
@@ -76,10 +76,7 @@ func (v *view) stuck(why string) []string {
 func (v *view) lacksOnlyStandbys() bool {
 	lenient := *v
 	lenient.Settings.NumberSyncStandbys = 0
-	if v.Election != nil {
-		return lenient.electionObstacle() == ""
-	}
-	return lenient.obstacle() == ""
+	return lenient.failoverObstacle() == ""
 }
 
 func (v *view) diagnoseReign() []string {

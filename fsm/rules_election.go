@@ -71,10 +71,12 @@ func (v *view) leaseRanOut() bool {
 		return false
 	}
 	candidate := v.node(e.Round.Candidate)
-	if candidate.Assigned != StopReplication || !v.reached(candidate) {
-		return false
-	}
-	return v.report(candidate).DetachedFor >= e.Lease.Timeout+leaseMargin
+	return v.prepared(candidate) && v.report(candidate).DetachedFor >= e.Lease.Timeout+leaseMargin
+}
+
+// prepared reports whether the candidate has done all that it can before it is granted the baton.
+func (v *view) prepared(candidate *Node) bool {
+	return candidate.Assigned == StopReplication && v.reached(candidate)
 }
 
 // advanceCandidate walks the candidate as far as stop_replication.
@@ -115,7 +117,7 @@ func (d *decider) grantBaton() {
 	}
 	candidate := d.node(e.Round.Candidate)
 	end := d.report(candidate).EndOfWAL
-	if candidate.Assigned != StopReplication || !d.reached(candidate) || !end.Reaches(e.Round.Target) || !d.followersReady() {
+	if !d.prepared(candidate) || !end.Reaches(e.Round.Target) || !d.followersReady() {
 		return
 	}
 	d.emit(batonGranted{
@@ -219,8 +221,7 @@ func (v *view) unreachable(candidate *Node) bool {
 
 // awaitsFenceOnly exempts the wait for a lease, which has an end of its own, from the round's deadline.
 func (v *view) awaitsFenceOnly(candidate *Node) bool {
-	ready := candidate.Assigned == StopReplication && v.reached(candidate) && v.followersReady()
-	return ready && (v.Election.Fence != unfenced || !v.leaseRanOut())
+	return v.prepared(candidate) && v.followersReady() && (v.Election.Fence != unfenced || !v.leaseRanOut())
 }
 
 func (v *view) couldLoseLess() bool {

@@ -26,10 +26,9 @@ func (d *decider) advanceSwitchover() {
 		d.finishShutdown(primary)
 		return
 	}
-	if !d.overdue(time.Time{}, d.Settings.UnhealthyAfter) && d.switchoverObstacle(d.node(s.To)) != "" {
-		return // A monitor that has just started has not heard from everyone yet.
-	}
+	justStarted := !d.after(d.heard.Since, d.Settings.UnhealthyAfter)
 	switch obstacle := d.switchoverObstacle(d.node(s.To)); {
+	case obstacle != "" && justStarted: // This monitor has not heard from everyone yet.
 	case obstacle != "":
 		d.emit(switchoverAbandoned{Why: obstacle})
 	case s.Drain != 0 && d.heard.Since.After(s.DrainAt):
